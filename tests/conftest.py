@@ -1,10 +1,13 @@
 import os
+import signal
 
 import pytest
 
 from tests.support import Cli
 
 os.environ["NO_GCE_CHECK"] = "true"
+# A shell starts a background job with Ctrl-C ignored, and the commands that tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)
