@@ -36,14 +36,14 @@ def sql(url, statement):
 class PostgresServer:
     def __enter__(self):
         self._programs = find_programs()
-        self._folder = Path(tempfile.mkdtemp(prefix="bucketline-postgres-"))
+        self.folder = Path(tempfile.mkdtemp(prefix="bucketline-postgres-"))
         self._process = None
-        self._account = {}
+        self.account = {}
         try:
             self._initialise()
             # Another process can take a port between its being found free and the server's binding it.
-            if not any(self.start(_free_port()) for _ in range(5)):
-                raise RuntimeError((self._folder / "log").read_text())
+            if not any(self.start(free_port()) for _ in range(5)):
+                raise RuntimeError((self.folder / "log").read_text())
         except BaseException:
             self.__exit__()
             raise
@@ -51,7 +51,7 @@ class PostgresServer:
 
     def __exit__(self, *_):
         self.crash()
-        shutil.rmtree(self._folder)
+        shutil.rmtree(self.folder)
 
     def url(self, database="postgres", user=USER, password=PASSWORD):
         return f"postgresql://{user}:{password}@127.0.0.1:{self.port}/{database}"
@@ -67,9 +67,9 @@ class PostgresServer:
         self.port = port or self.port
         settings = ["listen_addresses=127.0.0.1", "unix_socket_directories=", "fsync=off", f"port={self.port}"]
         command = [self._programs / "postgres", "-D", "data", *(f"--{setting}" for setting in settings)]
-        log = self._folder / "log"
+        log = self.folder / "log"
         with log.open("w") as output:
-            self._process = subprocess.Popen(command, cwd=self._folder, stdout=output, stderr=output, **self._account)
+            self._process = subprocess.Popen(command, cwd=self.folder, stdout=output, stderr=output, **self.account)
         wait_until(lambda: self._process.poll() is not None or "ready to accept connections" in log.read_text())
         return self._process.poll() is None
 
@@ -83,15 +83,15 @@ class PostgresServer:
         if os.geteuid() == 0:  # PostgreSQL refuses to run as root.
             users = {user.pw_name: user for user in pwd.getpwall()}
             user = users.get("postgres") or users["nobody"]
-            os.chown(self._folder, user.pw_uid, user.pw_gid)
-            self._account = {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": []}
-        (self._folder / "password").write_text(PASSWORD)
-        (self._folder / "password").chmod(0o644)
+            os.chown(self.folder, user.pw_uid, user.pw_gid)
+            self.account = {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": []}
+        (self.folder / "password").write_text(PASSWORD)
+        (self.folder / "password").chmod(0o644)
         options = [f"--username={USER}", "--pwfile=password", "--auth=password", "--encoding=UTF8", "--no-locale"]
         command = [self._programs / "initdb", "-D", "data", "--no-sync", *options]
-        subprocess.run(command, cwd=self._folder, check=True, stdout=subprocess.DEVNULL, **self._account)
+        subprocess.run(command, cwd=self.folder, check=True, stdout=subprocess.DEVNULL, **self.account)
 
 
-def _free_port():
+def free_port():
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return probe.getsockname()[1]

@@ -71,6 +71,7 @@ class Database(ABC):
 
     driver_error: ClassVar[type[Exception]]
     temporary_schema: ClassVar[str]
+    temporary_clause: ClassVar[str] = ""
     longest_name: ClassVar[int | None] = None
     """In bytes."""
     indexes_keys: ClassVar[bool] = True
@@ -118,7 +119,7 @@ class Database(ABC):
         self.execute(f"CREATE TABLE IF NOT EXISTS {self.sql_name(table)} ({definition})")
 
     def create_temporary(self, name: str, definition: str) -> TableName:
-        self.execute(f"CREATE TEMPORARY TABLE {quote(name)} ({definition})")
+        self.execute(f"CREATE TEMPORARY TABLE {quote(name)} ({definition}) {self.temporary_clause}")
         return TableName(self.temporary_schema, name)
 
     def check_constraints(self) -> None:  # noqa: B027

@@ -1,11 +1,15 @@
-"""PostgreSQL, through ADBC. Its COPY checks no types, so it is only ever given a column's exact binary form."""
+"""PostgreSQL, through ADBC. Its COPY checks no types, so it is only ever given a column's exact binary form.
+
+Behind a pool such as PgBouncer, only a transaction has a session to itself. So every statement runs in one, and nothing
+outlasts it: no setting, lock or temporary table.
+"""
 
 import hashlib
 import json
 import os
 import re
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import pyarrow as pa
@@ -32,6 +36,12 @@ _PASSING_FAULTS = ("08", "40", "53", "55P03", "57")
 
 _TABLE = "FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace"
 _IS_TABLE = "n.nspname = $1 AND c.relname = $2"
+_SCHEMA_ON_PATH = f"""
+    SELECT coalesce((
+        SELECT n.nspname {_TABLE} JOIN unnest(current_schemas(false)) WITH ORDINALITY path(name, place)
+        ON path.name = n.nspname WHERE c.relname = $1 AND c.relpersistence <> 't' ORDER BY place LIMIT 1
+    ), current_schema(), 'public')::text
+"""
 _COLUMNS = f"""
     SELECT a.attname::text,
         CASE t.typtype WHEN 'd' THEN format_type(t.typbasetype, t.typtypmod) ELSE format_type(t.oid, a.atttypmod) END,
@@ -46,20 +56,27 @@ _COLUMNS = f"""
 class Postgres(Database):
     driver_error = dbapi.Error
     temporary_schema = "pg_temp"
+    temporary_clause = "ON COMMIT DROP"
     longest_name = 63
     _cursor: Any = None
 
     def locate(self, schema: str | None, name: str) -> TableName:
         if max(len(name.encode()), len((schema or "").encode())) > self.longest_name:
             raise UsageError(f"PostgreSQL would cut the name of the table {name} to 63 bytes. Choose a shorter one.")
-        if schema is None:
-            with self.reading():
-                [(schema,)] = self.query(
-                    f"SELECT coalesce((SELECT n.nspname {_TABLE} WHERE c.oid = to_regclass($1)), "
-                    "current_schema(), 'public')::text",
-                    quote(name),
-                )
-        return TableName(schema, name)
+        return TableName(schema or self._schema_of(name), name)
+
+    def _schema_of(self, name: str) -> str:
+        with self.reading():
+            [(found,)] = self.query(_SCHEMA_ON_PATH, name)
+            self.execute("SET LOCAL search_path TO DEFAULT")
+            [(usual,)] = self.query(_SCHEMA_ON_PATH, name)
+        # The pool's own configuration may have set the path, or another client may have left it behind.
+        if found != usual:
+            raise UsageError(
+                f"The session that {self.url} lends has a search_path other than the user's, so the table {name} "
+                f"could mean two. Name it as {usual}.{name} or {found}.{name}."
+            )
+        return str(usual)
 
     def identity(self, table: TableName) -> str:
         return table.name
@@ -139,10 +156,20 @@ class Postgres(Database):
             source = "json_array_elements_text($1::json) WITH ORDINALITY AS texts(given, place)"
             return [text for (text,) in self.query(f"SELECT {back} FROM {source} ORDER BY place", json.dumps(texts))]
         except Refused:
+            self.execute("ROLLBACK AND CHAIN")
             if len(texts) == 1:
                 return [None]
         half = len(texts) // 2
         return self._echo(kind, texts[:half]) + self._echo(kind, texts[half:])
+
+    @contextmanager
+    def _connected(self, writable: bool) -> Iterator[None]:
+        with super()._connected(writable):
+            # At a stricter level, what was committed while this waited for the lock would stay unseen.
+            self.execute("BEGIN ISOLATION LEVEL READ COMMITTED")
+            yield
+            if not writable:  # A pool discards a session that is left in a transaction.
+                self.execute("COMMIT")
 
     def _connect(self, writable: bool) -> Any:
         address = self.url.address
@@ -155,8 +182,9 @@ class Postgres(Database):
         return connection
 
     def _begin(self, table: TableName) -> None:
-        # At a stricter level, what was committed while this waited for the lock would stay unseen.
-        self.execute("BEGIN ISOLATION LEVEL READ COMMITTED")
+        # A source may be deleted once the commit returns, so it must be on disk by then.
+        lazy = "current_setting('synchronous_commit') = 'off'"
+        self.execute(f"SELECT set_config('synchronous_commit', 'on', true) WHERE {lazy}")
         with_checks = "current_setting('client_connection_check_interval', true) IS NOT NULL"
         # Without this, a killed run's statement goes on to its end and holds the lock until then.
         self.execute(f"SELECT set_config('client_connection_check_interval', '1s', true) WHERE {with_checks}")
