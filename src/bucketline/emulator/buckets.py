@@ -10,6 +10,7 @@ from functools import cached_property
 
 import google_crc32c
 
+from bucketline.emulator.refusals import Policy
 from bucketline.emulator.wire import ApiError
 
 DEFAULT_CONTENT_TYPE = "application/octet-stream"
@@ -96,6 +97,10 @@ class Bucket:
     versioning: bool = False
     storage_class: str = "STANDARD"
     kms_key: str | None = None
+    location: str = "US"
+    hierarchical: bool = False
+    policy: Policy | None = None
+    policy_prefix: str = ""
     live: dict[str, StoredObject] = field(default_factory=dict, repr=False)
     noncurrent: dict[tuple[str, int], StoredObject] = field(default_factory=dict, repr=False)
     sorted_names: list[str] = field(default_factory=list, repr=False)
@@ -144,11 +149,18 @@ class Bucket:
         """Return the index in `sorted_names` that follows every name starting with `prefix`."""
         return bisect_left(self.sorted_names, prefix + "\0", key=lambda name: name[: len(prefix)])
 
+    def check_name(self, name: str) -> None:
+        if not name:
+            raise ApiError(400, "Required parameter: name", "required")
+        if len(name.encode()) > 1024:
+            raise ApiError(400, "The maximum object length is 1024 bytes of UTF-8.")
+        if "\r" in name or "\n" in name or name in (".", "..") or name.startswith(".well-known/acme-challenge/"):
+            raise ApiError(400, f"The specified object name is not valid: {name!r}")
+        folder, slash, base = name.encode().rpartition(b"/")
+        if self.hierarchical and max(len(folder + slash), len(base)) > 512:
+            raise ApiError(400, "With a hierarchical namespace, a folder name and a base name have at most 512 bytes.")
 
-def check_object_name(name: str) -> None:
-    if not name:
-        raise ApiError(400, "Required parameter: name", "required")
-    if len(name.encode()) > 1024:
-        raise ApiError(400, "The maximum object length is 1024 bytes of UTF-8.")
-    if "\r" in name or "\n" in name or name in (".", "..") or name.startswith(".well-known/acme-challenge/"):
-        raise ApiError(400, f"The specified object name is not valid: {name!r}")
+    def check_storage_class(self, storage_class: str) -> None:
+        legacy = "REGIONAL" if "-" in self.location else "MULTI_REGIONAL"
+        if storage_class not in ("STANDARD", "NEARLINE", "COLDLINE", "ARCHIVE", legacy):
+            raise ApiError(400, f"The storage class {storage_class} is not supported in the location {self.location}.")

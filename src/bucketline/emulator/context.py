@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 
-from bucketline.emulator.buckets import Bucket, Content, StoredObject, check_object_name
+from bucketline.emulator.buckets import Bucket, Content, StoredObject
 from bucketline.emulator.faults import Call
 from bucketline.emulator.identities import Caller
+from bucketline.emulator.refusals import POLICIES, precondition_failed
 from bucketline.emulator.resources import Mask, check_mask, describe, parse_mask
 from bucketline.emulator.state import State, Write
 from bucketline.emulator.wire import ApiError, Reply, Request, json_reply
@@ -70,10 +71,6 @@ def number(parameters: dict[str, str], name: str) -> int | None:
     return int(text)
 
 
-def precondition_failed() -> ApiError:
-    return ApiError(412, "At least one of the pre-conditions you specified did not hold.")
-
-
 def check_conditions(query: dict[str, str], stored: StoredObject | None, prefix: str = "if") -> None:
     actual = {
         "Generation": stored.generation if stored else 0,
@@ -113,7 +110,9 @@ def count_write(state: State, bucket: Bucket, name: str) -> None:
 
 def check_write(state: State, write: Write) -> None:
     """Refuse a write that could not happen right now."""
-    check_object_name(write.name)
+    write.bucket.check_name(write.name)
+    if write.bucket.policy and write.name.startswith(write.bucket.policy_prefix):
+        raise ApiError(412, *POLICIES[write.bucket.policy])
     current = write.bucket.live.get(write.name)
     if current and state.forbidden_before_precondition:
         write.caller.require("storage.objects.delete", write.bucket.name)

@@ -17,6 +17,8 @@ from bucketline.emulator.identities import (
     ServiceAccount,
 )
 from bucketline.emulator.listener import HOST, Listener
+from bucketline.emulator.refusals import POLICIES, Policy
+from bucketline.emulator.resources import attributes_of
 from bucketline.emulator.state import State
 
 
@@ -24,7 +26,7 @@ class Emulator(State):
     """A strict in-memory Google Cloud Storage server on 127.0.0.1.
 
     The methods that read and write objects act directly: they make no request, and no role, fault or
-    retention policy applies to them. Bad input, such as a missing bucket or object, raises ValueError.
+    policy applies to them. Bad input, such as a missing bucket or object, raises ValueError.
     """
 
     def __init__(self, buckets: Iterable[str] = (), port: int = 0, *, seed: int = 0) -> None:
@@ -66,12 +68,23 @@ class Emulator(State):
         versioning: bool = False,
         storage_class: str = "STANDARD",
         kms_key: str | None = None,
+        location: str = "US",
+        hierarchical: bool = False,
     ) -> Bucket:
         """Create a bucket, or give one that exists these settings and keep its objects."""
         bucket = self.buckets.setdefault(name, Bucket(name, self.now()))
         bucket.requester_pays, bucket.retention, bucket.versioning = requester_pays, retention, versioning
         bucket.storage_class, bucket.kms_key = storage_class, kms_key
+        bucket.location, bucket.hierarchical = location, hierarchical
         return bucket
+
+    def set_policy(self, bucket: str, policy: Policy | None, *, prefix: str = "") -> None:
+        """Answer every write to a name under `prefix` with this policy's 412. None lifts the bucket's policy."""
+        if policy is not None and policy not in POLICIES:
+            raise ValueError(f"Unknown policy {policy!r}. Use None or one of {', '.join(POLICIES)}.")
+        target = self.bucket(bucket)
+        with self.lock:
+            target.policy, target.policy_prefix = policy, prefix
 
     def put(
         self,
@@ -89,7 +102,6 @@ class Emulator(State):
     ) -> StoredObject:
         """Write a new generation. `created` backdates it."""
         target = self.bucket(bucket)
-        content = Content(data.encode() if isinstance(data, str) else bytes(data))
         attributes = {
             "content_type": content_type,
             "content_encoding": content_encoding,
@@ -99,7 +111,12 @@ class Emulator(State):
             "kms_key": kms_key or target.kms_key,
         }
         with self.lock:
-            return self.store(target, name, content, attributes, created and created.astimezone(UTC))
+            return self.store(target, name, _content(data), attributes, created and created.astimezone(UTC))
+
+    def overwrite(self, bucket: str, name: str, data: bytes | str) -> StoredObject:
+        """Give an object other bytes and keep its metadata, as a client does that uploads to a blob it has read."""
+        with self.lock:
+            return self.store(self.bucket(bucket), name, _content(data), attributes_of(self.object(bucket, name)))
 
     def get(self, bucket: str, name: str) -> bytes:
         """Return the stored bytes, without transcoding."""
@@ -151,3 +168,7 @@ class Emulator(State):
     def advance_clock(self, seconds: float) -> None:
         """Move the server's clock, which stamps objects and expires tokens and signed URLs."""
         self.clock_offset += seconds
+
+
+def _content(data: bytes | str) -> Content:
+    return Content(data.encode() if isinstance(data, str) else bytes(data))

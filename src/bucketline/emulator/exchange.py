@@ -86,7 +86,10 @@ class _Exchange:
         self._run_callbacks("after")
         if state.strike("lose_reply", call):
             raise self._reset()
-        if not body or reply.status >= 300 or call.method == "HEAD":
+        if replacement := state.strike("replace_reply", call):
+            call.status = replacement.effect.status
+            self._send(replacement.effect)
+        elif not body or reply.status >= 300 or call.method == "HEAD":
             self._send(reply)
         elif cut := state.strike("cut_body", call):
             keep = len(body) // 2 if cut.effect is None else min(cut.effect, len(body) - 1)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any, TypedDict, Unpack
 
+from bucketline.emulator.refusals import DENIALS, Denial
 from bucketline.emulator.wire import ApiError, Reply
 
 OPERATIONS = (
@@ -92,14 +93,24 @@ class FaultPlan:
         reason: str | None = None,
         html: bool = False,
         retry_after: int | None = None,
+        acted: bool = False,
         **selection: Unpack[Selection],
     ) -> Fault:
-        """Answer with an error and do nothing. `html` gives a body that is not JSON, as a proxy would."""
+        """Answer with an error, having done nothing unless `acted`. `html` gives a body as a proxy would."""
         error = ApiError(status, message, reason)
         reply: Reply = error.as_text() if html else error.as_json()
         if retry_after is not None:
             reply.headers["Retry-After"] = str(retry_after)
-        return self._plan("refuse", reply, operation, name, selection)
+        return self._plan("replace_reply" if acted else "refuse", reply, operation, name, selection)
+
+    def deny(self, operation: str = "*", name: str = "*", *, cause: Denial, **selection: Unpack[Selection]) -> Fault:
+        """Answer with a 403 that no role lifts: of closed `billing`, or of a VPC Service Controls `perimeter`."""
+        message, reason = DENIALS[cause]
+        return self.fail(operation, name, status=403, message=message, reason=reason, **selection)
+
+    def interrupt_move(self, operation: str = "move", name: str = "*", **selection: Unpack[Selection]) -> Fault:
+        """Make a move's copy, keep its source, and answer with a real conflict's 412."""
+        return self._plan("interrupt_move", None, operation, name, selection)
 
     def drop(self, operation: str = "*", name: str = "*", **selection: Unpack[Selection]) -> Fault:
         """Reset the connection halfway through the request's body, before acting."""

@@ -6,15 +6,8 @@ from typing import Any
 import msgspec
 
 from bucketline.emulator.buckets import Bucket, Content, StoredObject
-from bucketline.emulator.context import (
-    Context,
-    check_retention,
-    check_write,
-    commit,
-    count_write,
-    number,
-    precondition_failed,
-)
+from bucketline.emulator.context import Context, check_retention, check_write, commit, count_write, number
+from bucketline.emulator.refusals import precondition_failed
 from bucketline.emulator.resources import attributes_of, describe, editable_fields, new_attributes, select
 from bucketline.emulator.state import RewriteProgress, Write
 from bucketline.emulator.wire import ApiError, Reply, json_reply
@@ -60,6 +53,8 @@ def move(context: Context) -> Reply:
         check_retention(bucket, source.name)
         write = Write(context.caller, bucket, call.target, attributes_of(source), call.query)
         moved = commit(state, write, source.content)
+        if state.strike("interrupt_move", call):
+            raise precondition_failed()
         bucket.remove(source, keep_version=False)
     return context.show(moved, mask)
 
@@ -150,6 +145,8 @@ def compose(context: Context) -> Reply:
             f"The number of source components provided ({len(body.source_objects)}) "
             f"must be between 1 and the maximum ({_MAX_COMPONENTS}).",
         )
+    if (body.destination or {}).get("kmsKeyName"):
+        raise ApiError(400, "A composition takes kmsKeyName as a query parameter, not in its destination.")
     attributes = new_attributes(body.destination or {}, bucket, call.query.get("kmsKeyName"))
     with state.lock:
         sources = [_find_component(bucket, component) for component in body.source_objects]

@@ -28,7 +28,6 @@ _OBJECT_FIELDS = re.compile(
     "|kmsKeyName|componentCount|acl|owner|temporaryHold|eventBasedHold|retention|retentionExpirationTime"
     "|customerEncryption|contexts|softDeleteTime|hardDeleteTime|restoreToken"
 )
-_STORAGE_CLASSES = {"STANDARD", "NEARLINE", "COLDLINE", "ARCHIVE", "MULTI_REGIONAL", "REGIONAL"}
 _KMS_KEY = re.compile(r"projects/[^/]+/locations/[^/]+/keyRings/[^/]+/cryptoKeys/[^/]+")
 _MAX_METADATA_BYTES = 8 * 1024
 
@@ -104,10 +103,14 @@ def describe(stored: StoredObject, endpoint: str, mask: Mask) -> dict[str, Any]:
 
 
 def describe_all(objects: list[StoredObject], endpoint: str, mask: Mask) -> list[msgspec.Raw]:
+    """Return objects as a listing shows them: without the checksums of those that have a customer-managed key."""
     key = repr(mask)
     for stored in objects:
         if key not in stored.renderings:
-            stored.renderings[key] = msgspec.json.encode(describe(stored, endpoint, mask))
+            resource = describe(stored, endpoint, mask)
+            for hidden in ("crc32c", "md5Hash") if stored.kms_key else ():
+                resource.pop(hidden, None)
+            stored.renderings[key] = msgspec.json.encode(resource)
     return [msgspec.Raw(stored.renderings[key]) for stored in objects]
 
 
@@ -117,13 +120,14 @@ def describe_bucket(bucket: Bucket) -> dict[str, Any]:
         "id": bucket.name,
         "name": bucket.name,
         "metageneration": "1",
-        "location": "US",
+        "location": bucket.location,
         "storageClass": bucket.storage_class,
         "timeCreated": timestamp(bucket.created),
         "updated": timestamp(bucket.created),
         "billing": bucket.requester_pays and {"requesterPays": True},
         "versioning": bucket.versioning and {"enabled": True},
         "retentionPolicy": bucket.retention and {"retentionPeriod": "3155760000"},
+        "hierarchicalNamespace": bucket.hierarchical and {"enabled": True},
         "encryption": bucket.kms_key and {"defaultKmsKeyName": bucket.kms_key},
     }
     return {key: value for key, value in resource.items() if value}
@@ -156,8 +160,7 @@ def edited_attributes(body: dict[str, Any], metadata: dict[str, str]) -> dict[st
 def new_attributes(body: dict[str, Any], bucket: Bucket, kms_key: str | None) -> dict[str, Any]:
     """Return a new object's attributes: what `body` sets, and otherwise the bucket's defaults."""
     storage_class = (_text(body, "storageClass") or bucket.storage_class).upper()
-    if storage_class not in _STORAGE_CLASSES:
-        raise ApiError(400, f"Invalid storage class: {storage_class}")
+    bucket.check_storage_class(storage_class)
     kms_key = kms_key or _text(body, "kmsKeyName")
     if kms_key and not _KMS_KEY.fullmatch(kms_key):
         raise ApiError(400, f"Malformed Cloud KMS crypto key: {kms_key}")

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any
 
-from bucketline.emulator.buckets import Bucket, Content, StoredObject, check_object_name
+from bucketline.emulator.buckets import Bucket, Content, StoredObject
 from bucketline.emulator.faults import Call, FaultPlan
 from bucketline.emulator.identities import Caller, Directory
 from bucketline.emulator.resources import edited_attributes
@@ -98,7 +98,7 @@ class State(FaultPlan):
         created: datetime | None = None,
     ) -> StoredObject:
         """Add a new generation. The caller holds the lock."""
-        check_object_name(name)
+        bucket.check_name(name)
         # An odd multiplier makes these unique but unordered, which is all that GCS promises.
         generation = 1_600_000_000_000_000 + next(self._writes) * 0x9E3779B97F4B % 2**48
         created = created or self.now()

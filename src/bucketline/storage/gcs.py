@@ -47,6 +47,7 @@ T = TypeVar("T")
 
 # Google compresses a reply only if the user agent asks too.
 _COMPRESSED = {"Accept-Encoding": "gzip", "User-Agent": "bucketline (gzip)"}
+_JSON = {"Content-Type": "application/json"}
 _LISTED_FIELDS = f"nextPageToken,prefixes,items({','.join(ObjectInfo.__struct_encode_fields__)})"
 
 
@@ -202,11 +203,16 @@ class GcsStore:
     ) -> ObjectInfo:
         """Concatenate up to 32 generations on the server, as `put` writes. NotFound if one has gone."""
         blob, requests = self._blob_to_write(key, attributes, write_id), self.requests("compose", key)
-        pinned = [self.blob(source.key, generation=source.generation) for source in sources]
+        # Google's client would put the KMS key in the body, where GCS does not take it.
+        destination = dict(blob._properties)
+        query = {"ifGenerationMatch": str(if_generation), "kmsKeyName": destination.pop("kmsKeyName", None)}
+        url = self._api_url(f"/{quote(key, safe='')}/compose", **query)
+        pinned = [{"name": source.key, "generation": source.generation} for source in sources]
+        body = msgspec.json.encode({"sourceObjects": pinned, "destination": destination})
 
         def concatenate() -> ObjectInfo:
-            requests(lambda: blob.compose(pinned, if_generation_match=if_generation, retry=None))
-            return describe(blob)
+            reply = requests(lambda: self.transport.request("POST", url, body, _JSON).json())
+            return described(reply, ObjectInfo)
 
         try:
             return self._write_once(blob, if_generation, requests, concatenate)
