@@ -126,6 +126,8 @@ def test_messages_that_are_refused(sender, reader):
         (sender.encrypt(CSV, to="ann@"), "another PGP key"),
         (sender.gpg("--armor", "--store", data=CSV), "not encrypted"),
         (sender.encrypt(CSV, "--armor") * 2, "several PGP messages"),
+        (sender.encrypt(CSV, "--armor") + sender.encrypt(CSV), "several PGP messages"),
+        (sender.encrypt(CSV, "--armor") + b"\n" * (2 << 20) + CSV, "more after its one"),
         (sender.encrypt(CSV, "--rfc2440", "--cipher-algo", "3DES"), "no integrity protection"),
     ]:
         with pytest.raises(BadData, match=cause):

@@ -11,6 +11,8 @@ if TYPE_CHECKING:
 
 CHUNK = 1 << 20
 HEAD = 64 << 10
+PADDING = b" \t\r\n\0\x1a"
+"""What editors and transfers may leave after the end of a file."""
 
 Chunks = Generator[bytes, None, None]
 

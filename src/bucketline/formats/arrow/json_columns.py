@@ -3,6 +3,8 @@
 A column of JSON is a string array: each item is one value's text, or null for a missing value or a JSON null.
 """
 
+import json
+import re
 from collections.abc import Iterable
 from functools import cached_property, lru_cache
 from itertools import accumulate, chain
@@ -14,8 +16,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec import Raw
 
+from bucketline.core.errors import BadData
 from bucketline.formats.arrow.column_types import STRING, blanked
 from bucketline.formats.arrow.text_columns import one_value, text_scalar
+from bucketline.formats.bad_rows import shown
 
 # A record that is not an object, such as an item of `[1, 2]`, counts as an object with this one key.
 BARE_VALUE = "value"
@@ -24,6 +28,7 @@ _FIRST_FEW = 100
 _MOST_UNIFORM_KEYS = 500
 _MANY_KEYS = 100
 _RARE_ONE_IN = 100
+_ESCAPED_COLON = re.compile(rb"\\u003[aA]")
 
 _ENCODER = msgspec.json.Encoder()
 _OBJECTS = msgspec.json.Decoder(list[dict[str, Raw]])
@@ -74,6 +79,26 @@ class Objects:
                 holders[key].append(position)
         return holders
 
+    @cached_property
+    def _repeated(self) -> set[str]:
+        """The keys that one object has twice, with different values. Decoding keeps only the last."""
+        # A member that was dropped takes its colon with it, and only an escape can add one.
+        kept = _ENCODER.encode(self.dicts if self._uniform is None else self._uniform)
+        if kept.count(b":") == self._array.count(b":") and not _ESCAPED_COLON.search(self._array):
+            return set()
+        repeated = set()
+        for pairs in json.loads(self._array, object_pairs_hook=tuple, parse_int=str.encode, parse_float=str.encode):
+            last = dict(pairs)
+            repeated.update(key for key, value in pairs if last[key] != value)
+        return repeated
+
+    def require_one_value(self, key: str) -> None:
+        if key in self._repeated:
+            raise BadData(
+                f"An object has the key {shown(key)} twice, with different values, and a column holds only one. "
+                "Correct the file, or choose other fields with --field; --field record=.:json keeps each record whole."
+            )
+
     def rare(self, key: str) -> list[int] | None:
         """The positions of the objects that have `key`, if they are few. Work on it need not touch the others."""
         if self._uniform is not None or len(self.keys) < _MANY_KEYS:
@@ -83,11 +108,13 @@ class Objects:
 
     def present(self, key: str) -> pa.Array:
         """Like `member`, but for a rare key only the values that are there."""
+        self.require_one_value(key)
         if positions := self.rare(key):
             return column_of([self.dicts[position][key] for position in positions])
         return self.member(key)
 
     def member(self, key: str) -> pa.Array:
+        self.require_one_value(key)
         if key not in self._positions:
             return pa.nulls(len(self._uniform or self.dicts), STRING)
         if self._uniform is None:
@@ -102,7 +129,7 @@ def _decoder(keys: tuple[str, ...]) -> msgspec.json.Decoder[Any]:
         raise ValueError("Too many keys for a class")
     names = {f"member{position}": key for position, key in enumerate(keys)}
     fields = [(name, Raw, Raw(b"null")) for name in names]
-    record = msgspec.defstruct("Record", fields, rename=names, forbid_unknown_fields=True, gc=False)
+    record = msgspec.defstruct("Record", fields, rename=names, forbid_unknown_fields=True, omit_defaults=True, gc=False)
     return msgspec.json.Decoder(list[record])  # type: ignore[valid-type]
 
 

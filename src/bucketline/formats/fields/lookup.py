@@ -30,6 +30,8 @@ class _Objects:
         spellings = self.spellings.get(fold(key), [key])
         if len(spellings) == 1:
             return self._found.member(spellings[0])
+        for spelling in spellings:
+            self._found.require_one_value(spelling)
         return json_columns.column_of(
             members[_choose(key, present)] if (present := [name for name in spellings if name in members]) else b"null"
             for members in self._found.dicts

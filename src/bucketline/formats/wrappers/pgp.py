@@ -1,20 +1,22 @@
 """PGP decryption, streamed through the system's GnuPG."""
 
-import io
 import os
 import re
 import subprocess
 import tempfile
 import threading
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import copy_context
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import IO, BinaryIO, cast
 
 from bucketline.core import deadline
 from bucketline.core.errors import BadData, UsageError
-from bucketline.formats.content import CHUNK, Chunks
+from bucketline.formats.content import CHUNK, PADDING, Chunks
 from bucketline.formats.options import ARMOUR, ReadingOptions
 from bucketline.formats.wrappers.pgp_home import Home
 
@@ -23,6 +25,8 @@ PASSPHRASE_VARIABLE = "BUCKETLINE_PGP_PASSPHRASE"
 _GIVE_PASSPHRASE = f"Set {PASSPHRASE_VARIABLE}, or pass --pgp-passphrase-file."
 _LONGEST_PASSPHRASE = 4096
 _LONGEST_LOG = 64 << 10
+_ARMOUR_END = b"-----END PGP MESSAGE-----"
+_JOINED = "The file holds several PGP messages joined together, or more after its one. Send each as its own file."
 
 
 class _Report:
@@ -59,7 +63,7 @@ class Keyring:
         """The plaintext. gpg reports tampering only after the last of it, and so does this."""
         self._import_once()
         report = _Report()
-        yield from self._run(["--batch", "--skip-verify", "--decrypt"], stream, report)
+        yield from self._run(["--batch", "--skip-verify", "--decrypt"], _one_message(stream), report)
         # gpg also exits with 0 for a message that was never encrypted.
         if report.code != 0 or not report.status("DECRYPTION_OKAY"):
             raise self._explain(report)
@@ -76,7 +80,7 @@ class Keyring:
         """Gives the reason if the key cannot be used."""
         report = _Report()
         # Without --batch, gpg unlocks the key now instead of during the first files, on several threads.
-        for _ in self._run(["--import"], io.BytesIO(self._key or b""), report):
+        for _ in self._run(["--import"], [self._key or b""], report):
             pass
         if report.passphrase_failed():
             cause = "The passphrase is wrong for" if self._passphrase else "A passphrase is needed for"
@@ -102,7 +106,7 @@ class Keyring:
         if report.status("PLAINTEXT") and not report.status("BEGIN_DECRYPTION"):
             return BadData("This PGP message is not encrypted. Ask the sender to encrypt it to your key.")
         if len(report.status("BEGIN_DECRYPTION")) > 1:
-            return BadData("The file holds several PGP messages joined together. Send each as its own file.")
+            return BadData(_JOINED)
         if "not integrity protected" in report.log:
             return BadData(
                 "This PGP message has no integrity protection, so tampering cannot be ruled out. "
@@ -113,13 +117,13 @@ class Keyring:
             "Ask for the file again."
         )
 
-    def _run(self, arguments: list[str], stream: BinaryIO, report: _Report) -> Chunks:
+    def _run(self, arguments: list[str], chunks: Iterable[bytes], report: _Report) -> Chunks:
         with tempfile.TemporaryFile() as log, ThreadPoolExecutor(1, "bucketline-pgp") as feeder:
             process = self._home.start(arguments, self._passphrase, log.fileno())
             withdraw = deadline.current().on_stop(process.kill)
             output = cast(IO[bytes], process.stdout)
             try:
-                fed = feeder.submit(copy_context().run, _feed, stream, process)
+                fed = feeder.submit(copy_context().run, _feed, chunks, process)
                 yield from iter(lambda: output.read(CHUNK), b"")
                 report.code = process.wait()
             finally:
@@ -133,10 +137,21 @@ class Keyring:
             report.log = log.read(_LONGEST_LOG).decode(errors="replace")
 
 
-def _feed(stream: BinaryIO, process: "subprocess.Popen[bytes]") -> None:
+def _one_message(stream: BinaryIO) -> Chunks:
+    """gpg ignores what follows the armour, unless that is armoured too."""
+    chunks, last = iter(partial(stream.read, CHUNK), b""), b""
+    for chunk in chunks:
+        _, end, after = (last[-len(_ARMOUR_END) :] + chunk).partition(_ARMOUR_END)
+        if end and any(rest.strip(PADDING) for rest in chain([after], chunks)):
+            raise BadData(_JOINED)
+        yield chunk
+        last = chunk
+
+
+def _feed(chunks: Iterable[bytes], process: "subprocess.Popen[bytes]") -> None:
     pipe = cast(IO[bytes], process.stdin)
     try:
-        while chunk := stream.read(CHUNK):
+        for chunk in chunks:
             try:
                 pipe.write(chunk)
             except BrokenPipeError:

@@ -1,15 +1,18 @@
 """Zip archives."""
 
+import os
 import zipfile
 import zlib
 from typing import BinaryIO
 
 from bucketline.core.errors import BadData
-from bucketline.formats.content import CHUNK, Chunks
+from bucketline.formats.content import CHUNK, PADDING, Chunks
 from bucketline.formats.detection import no_table
 from bucketline.formats.litter import is_litter
 
 _ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, UnicodeDecodeError)
+_END_MARK, _END_BYTES, _LONGEST_COMMENT = b"PK\x05\x06", 22, 1 << 16
+_SPANNING_MARK_BYTES = 4
 
 
 def _damaged(cause: object) -> BadData:
@@ -18,9 +21,24 @@ def _damaged(cause: object) -> BadData:
 
 def open_zip(file: BinaryIO) -> zipfile.ZipFile:
     try:
-        return zipfile.ZipFile(file)
+        archive = zipfile.ZipFile(file)
     except (*_ZIP_FAULTS, ValueError, OSError) as fault:
         raise _damaged("its list of members is missing or unreadable") from fault
+    if not _fills(archive, file):
+        raise BadData(
+            "The file holds more than the one zip archive, as when several are joined together. "
+            "Send each as its own file, with nothing before or after it."
+        )
+    return archive
+
+
+def _fills(archive: zipfile.ZipFile, file: BinaryIO) -> bool:
+    """Python reads the last archive that it finds, and passes over whatever is around it."""
+    start = min((member.header_offset for member in archive.infolist()), default=archive.start_dir)
+    file.seek(max(file.seek(0, os.SEEK_END) - _END_BYTES - _LONGEST_COMMENT, 0))
+    tail = file.read()
+    after = tail[tail.rfind(_END_MARK) + _END_BYTES + len(archive.comment) :]
+    return start <= _SPANNING_MARK_BYTES and not after.strip(PADDING)
 
 
 def is_workbook(archive: zipfile.ZipFile) -> bool:

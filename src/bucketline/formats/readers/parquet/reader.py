@@ -1,5 +1,6 @@
 """Parquet, in memory that depends neither on the file's size nor on how well it compressed."""
 
+import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -15,6 +16,7 @@ from bucketline.core import deadline
 from bucketline.core.errors import BadData
 from bucketline.formats import limits
 from bucketline.formats.batch import Batch
+from bucketline.formats.content import CHUNK
 from bucketline.formats.options import ReadingOptions
 from bucketline.formats.readers.header import unique_names
 from bucketline.formats.readers.parquet.int96 import Int96Column
@@ -29,6 +31,7 @@ _DEEPEST_SCHEMA = 512  # A list takes two levels, so this admits any --max-depth
 _READ_BUFFER = 64 << 10
 _OPEN_COLUMN_BYTES = 3 << 20  # A dictionary, a page and its compressed form, at their usual 1 MB.
 _STRIP_BYTES = 96 << 20
+_SEAM = b"\0PAR1PAR1"  # The high byte of one file's footer length, its closing mark, and the next one's opening mark.
 
 
 def parse(source: Source) -> Iterator[Batch]:
@@ -45,6 +48,18 @@ def parse(source: Source) -> Iterator[Batch]:
         ) from error
 
 
+def _refuse_joined(file: BinaryIO, metadata: pq.FileMetaData) -> None:
+    """The last file's footer can fit the first one's pages. The others then lie between those and the footer."""
+    start = 0
+    if metadata.num_row_groups and metadata.num_columns:
+        last = metadata.row_group(metadata.num_row_groups - 1).column(metadata.num_columns - 1)
+        start = (last.dictionary_page_offset or last.data_page_offset) + last.total_compressed_size
+    for position in range(max(start, 0), file.seek(0, os.SEEK_END) - metadata.serialized_size, CHUNK):
+        file.seek(position)
+        if _SEAM in file.read(CHUNK + len(_SEAM)):
+            raise BadData("The file holds several Parquet files joined together. Send each as its own file.")
+
+
 class _ParquetFile:
     """A column here is a top-level field; a leaf is one of the flat columns that store it."""
 
@@ -53,6 +68,7 @@ class _ParquetFile:
         self._metadata: pq.FileMetaData = None
         self._reader = self._open(coerce_int96_timestamp_unit="ms")
         self._metadata = self._reader.metadata
+        _refuse_joined(file, self._metadata)
         self._schema = self._reader.schema_arrow
         limits.check_columns(len(self._schema))
         limits.check_depth(nesting(pa.struct(self._schema)), options, "The schema")
