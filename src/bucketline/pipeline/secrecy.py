@@ -56,10 +56,10 @@ class Secrets:
     def hide(self, text: str) -> str:
         text = _URL_PASSWORD.sub(rf"\1{HIDDEN}", _SIGNED_URL.sub("[signed URL]", text))
         for secret in sorted(self._known.copy(), key=len, reverse=True):
-            if len(secret) < _SHORT:  # `eu` is hidden as a word, but not inside `queued`.
-                text = re.sub(rf"(?<![^\W_]){re.escape(secret)}(?![^\W_])", HIDDEN, text) if secret.isalnum() else text
-            else:
+            if len(secret) >= _SHORT:
                 text = _without(secret, text)
+            elif any(map(str.isalnum, secret)):  # `eu` is hidden as a word, but not inside `queued`.
+                text = re.sub(rf"(?<![^\W_]){re.escape(secret)}(?![^\W_])", HIDDEN, text)
         return text
 
 

@@ -66,5 +66,5 @@ class Convention:
             if not self.possible:
                 cause = f"the file mixes spellings ({self._witnesses[0]}, {self._witnesses[-1]})"
             remedy = " or ".join(f"{self._flag} {choice}" for choice in choices)
-            return f"{doubt} could be {' or '.join(meanings)}, and {cause}. Pass {remedy}."
+            return f"{doubt} could be {' or '.join(map(shown, meanings))}, and {cause}. Pass {remedy}."
         return None

@@ -1,5 +1,6 @@
 """What loading needs of a database, and what the three have in common."""
 
+import json
 import logging
 import threading
 from abc import ABC, abstractmethod
@@ -39,6 +40,11 @@ class Busy(BucketlineError):
 
 class Refused(BadData):
     """The database would not take some row or column, for example because of a constraint."""
+
+    @classmethod
+    def quoting(cls, words: str) -> "Refused":
+        """The database's own words may hold a row. In quotes, as any value is, they stay out of a run's history."""
+        return cls("the database says " + json.dumps(words.replace('"', "'"), ensure_ascii=False))
 
 
 def quote(name: str) -> str:

@@ -140,7 +140,7 @@ class DuckDb(Database):
             kind = Busy if "Could not set lock" in cause else DiskError
             return kind(f"Cannot use {self.url}: {cause}. Check the path, its permissions and the free space.")
         if isinstance(error, duckdb.IntegrityError | duckdb.DataError) or "a generated column" in cause:
-            return Refused(cause)
+            return Refused.quoting(cause)
         return BucketlineError(f"{self.url} failed: {cause}.")
 
 

@@ -211,7 +211,7 @@ class Postgres(Database):
         cause = " ".join(re.split(r"ERROR: |FATAL: |Failed to connect: |\[libpq\] ", text)[-1].split()).rstrip(".")
         state = getattr(error, "sqlstate", None) or ""
         if state.startswith(_REFUSALS):
-            return Refused(cause)
+            return Refused.quoting(cause)
         if state == "42501":
             return PermissionDenied(f"{self.url} refused: {cause}. Grant that to the user.")
         if re.search(r"authentication failed|no password supplied|pg_hba\.conf", cause):

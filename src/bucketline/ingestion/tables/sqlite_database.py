@@ -67,6 +67,8 @@ class Sqlite(Database):
         return sqlite3.connect(target, timeout=0, isolation_level=None, check_same_thread=False)
 
     def _begin(self, table: TableName) -> None:
+        # A source may be deleted once the commit returns. With less, a power cut can still undo the commit.
+        self.execute("PRAGMA synchronous = EXTRA")
         # With a reader still in the file, changed pages could not be written out and would pile up in memory.
         self.execute("BEGIN EXCLUSIVE")
 
@@ -81,7 +83,7 @@ class Sqlite(Database):
         if code == sqlite3.SQLITE_BUSY:
             return Busy(str(error))
         if code in _REFUSALS or str(error).startswith(("too many columns", "duplicate column")):
-            return Refused(str(error))
+            return Refused.quoting(str(error))
         if code == sqlite3.SQLITE_ERROR:
             return BucketlineError(f"{self.url} failed: {error}.")
         return DiskError(f"Cannot use {self.url}: {error}. Check the path, its permissions and the free space.")
