@@ -86,7 +86,7 @@ class Objects:
         kept = _ENCODER.encode(self.dicts if self._uniform is None else self._uniform)
         if kept.count(b":") == self._array.count(b":") and not _ESCAPED_COLON.search(self._array):
             return set()
-        repeated = set()
+        repeated: set[str] = set()
         for pairs in json.loads(self._array, object_pairs_hook=tuple, parse_int=str.encode, parse_float=str.encode):
             last = dict(pairs)
             repeated.update(key for key, value in pairs if last[key] != value)
