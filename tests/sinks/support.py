@@ -5,7 +5,7 @@ import threading
 
 from bucketline.objects.outbox.manage import manage as outbox
 
-__all__ = ["Gate", "events", "ndjson", "numbers_in", "outbox", "python", "python_command", "uploads"]
+__all__ = ["outbox"]
 
 
 def events(count, start=0):
@@ -22,6 +22,19 @@ def numbers_in(gcs, bucket="lake"):
 
 def uploads(gcs):
     return [call for call in gcs.calls if call.operation == "upload"]
+
+
+def send(process, data):
+    process.stdin.write(data)
+    process.stdin.flush()
+
+
+def read_until(process, text):
+    assert any(text.encode() in line for line in process.stderr)
+
+
+def records_on_disk(**where):
+    return sum(entry.records for entry in outbox(limit=10**6, **where).entries)
 
 
 def python_command(script):

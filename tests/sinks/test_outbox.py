@@ -1,8 +1,6 @@
-import shutil
 import sqlite3
 import stat
 from contextlib import closing
-from types import SimpleNamespace
 
 import pytest
 
@@ -88,14 +86,15 @@ def test_a_refusal_is_kept_and_blocks_nothing(gcs):
 
 
 def test_refused_writes_to_one_name_are_retried_in_order(gcs):
-    gcs.fail("upload", status=403, times=3)
-    write(DEST, **overwrite("a", "b", "c"))
+    denial = gcs.fail("upload", status=403, times=None)
+    assert write(DEST, **overwrite("a", "b", "c")).refused == 3
+    denial.remove()
     assert outbox("flush").delivered == 3
     assert gcs.get("lake", "k") == b"c"
 
 
 def test_a_refused_write_never_lands_on_a_later_one(gcs):
-    gcs.fail("upload", status=403)
+    gcs.fail("upload", status=400)
     write(DEST, **overwrite("old", "new"))
     result = outbox("flush")
     assert [entry.state for entry in result.entries] == ["overtaken"]
@@ -104,8 +103,9 @@ def test_a_refused_write_never_lands_on_a_later_one(gcs):
 
 
 def test_a_refused_write_never_lands_on_a_later_one_whose_reply_was_lost(gcs):
-    gcs.fail("upload", status=403)
-    write(DEST, **overwrite("old", if_exists="version"))
+    denial = gcs.fail("upload", status=403, times=None)
+    write(DEST, **overwrite("old", if_exists="version"), billing_project="other")
+    denial.remove()
     gcs.lose_reply("upload")
     gcs.fail("upload", skip=1, times=None)
     gcs.fail("stat", times=None)
@@ -195,24 +195,6 @@ def test_a_full_outbox_pushes_back_and_drops_nothing(gcs):
     assert numbers_in(gcs) == list(range(taken))
 
 
-def test_a_disk_with_room_for_only_some_batches_delivers_them_in_turn(gcs, tmp_path, monkeypatch):
-    def usage(folder):
-        return SimpleNamespace(free=600_000 - sum(file.stat().st_size for file in folder.glob("content-*")))
-
-    monkeypatch.setattr(shutil, "disk_usage", usage)
-    sink = MessageSink(DEST, key="n", timeout=15)
-    gcs.before("upload", callback=(gate := Gate()))
-    for n in range(12):
-        sink.write({"n": n, "padding": "x" * 100_000})
-    gate.open()
-    try:
-        sink.flush()
-    finally:
-        monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=1 << 30))
-        sink.close()
-    assert numbers_in(gcs) == list(range(12))
-
-
 def test_a_writer_that_is_stuck_behind_another_at_the_limit_says_so(gcs, caplog):
     leave_waiting(gcs, **overwrite("old"), billing_project="other")
     sink = MessageSink(DEST, if_exists="overwrite", outbox_limit=1, timeout=1, drain_timeout=0)
@@ -264,6 +246,14 @@ def test_damaged_content_is_refused_and_not_delivered(gcs, private_home):
     assert gcs.names("lake") == []
 
 
+@pytest.mark.parametrize("url", ["gs://b/o/", "s3://b/o", "file:///o", "jdbc:postgresql://h/d?password=hunter2"])
+def test_a_url_is_no_outbox(gcs, cli, tmp_path, url):
+    for words in ["write", DEST], ["put", "-", f"{DEST}a"], ["outbox", "flush"]:
+        done = cli(*words, "--outbox", url, stdin="{}")
+        assert (done.code, "--outbox: " in done.stderr, "hunter2" in done.stderr) == (2, True, False)
+    assert (list(tmp_path.iterdir()), gcs.calls) == ([], [])
+
+
 def test_only_its_owner_can_read_an_outbox(gcs, tmp_path):
     gcs.stop()
     (tmp_path / "in").write_text('bad\n"%s"\n' % ("x" * 100_000))
@@ -276,7 +266,7 @@ def test_only_its_owner_can_read_an_outbox(gcs, tmp_path):
 def test_a_newer_format_or_a_damaged_outbox_is_refused(gcs, tmp_path):
     write(DEST, records=[], outbox=tmp_path)
     with closing(sqlite3.connect(tmp_path / "queue/entries.db")) as database:
-        database.execute("PRAGMA user_version = 2")
+        database.execute("PRAGMA user_version = 3")
     with pytest.raises(errors.StateError, match="Upgrade"):
         BatchSink(DEST, outbox=tmp_path)
     (tmp_path / "queue/entries.db").write_text("no database " * 100)

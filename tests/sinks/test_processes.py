@@ -8,21 +8,12 @@ import threading
 
 import pytest
 
-from tests.sinks.support import Gate, events, ndjson, numbers_in, outbox, python
+from tests.sinks.support import Gate, events, ndjson, numbers_in, outbox, python, read_until, send
 from tests.support import BUCKETLINE, wait_until
 
 DEST = "gs://lake/events/"
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit or /proc")
-
-
-def send(process, data):
-    process.stdin.write(data)
-    process.stdin.flush()
-
-
-def read_until(process, text):
-    assert any(text.encode() in line for line in process.stderr)
 
 
 def test_an_idle_input_is_flushed(gcs, cli):
@@ -33,7 +24,7 @@ def test_an_idle_input_is_flushed(gcs, cli):
     assert process.poll() is None
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP])
 def test_a_signal_seals_the_open_batch_and_what_is_still_in_the_pipe(gcs, cli, number):
     process = cli.start("write", DEST)
     send(process, ndjson(events(130)))
@@ -79,14 +70,13 @@ def test_an_outage_gives_exit_code_75_and_the_outbox_commands_take_over(gcs, cli
     assert (numbers_in(gcs), gcs.names("drop")) == ([0, 1], [])
 
 
-def test_flushed_records_survive_a_kill_and_unflushed_ones_are_the_only_risk(gcs):
+def test_flushed_records_survive_a_kill(gcs):
     gcs.stop()
     script = f"""
 sink = bucketline.BatchSink({DEST!r}, retry_for=0)
 for n in range(130):
     sink.write({{"n": n}})
 sink.flush()
-sink.write({{"n": 130}})
 os.kill(os.getpid(), 9)
 """
     assert python(script) == -signal.SIGKILL
@@ -95,7 +85,9 @@ os.kill(os.getpid(), 9)
     assert numbers_in(gcs) == list(range(130))
 
 
-@pytest.mark.parametrize(("ending", "code"), [("", 0), ("os.kill(os.getpid(), 15); input()", 143)])
+@pytest.mark.parametrize(
+    ("ending", "code"), [("", 0), *((f"os.kill(os.getpid(), {n}); input()", 128 + n) for n in (1, 15))]
+)
 def test_a_sink_that_was_not_closed_is_flushed_at_exit(gcs, ending, code):
     assert python(f"bucketline.BatchSink({DEST!r}).write({{'n': 0}})\n{ending}") == code
     assert numbers_in(gcs) == [0]
@@ -140,7 +132,7 @@ def test_a_full_disk_pushes_back_and_drops_nothing(gcs, cli, tmp_path):
     resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (500_000, most))
     feeder = threading.Thread(target=send, args=[process, (tmp_path / "in").read_bytes()])
     feeder.start()
-    read_until(process, "nothing is dropped")
+    read_until(process, "waits for room")
     assert gcs.names("lake") == []
     resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (most, most))
     feeder.join()

@@ -2,16 +2,14 @@
 
 import os
 import re
-import signal
 import sys
-import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, Literal, TypeVar
 
 from pydantic import Field
 
-from bucketline.cli import terminal
+from bucketline.cli import signals, terminal
 from bucketline.cli.flags import Parser
 from bucketline.core.errors import BucketlineError, Stopped, UsageError
 from bucketline.core.options import Options
@@ -51,14 +49,18 @@ class Command(Generic[OptionsT, ResultT]):
         return parser
 
     def execute(self, name: str, summary: str, words: Sequence[str]) -> int:
+        with signals.interrupting():
+            return self._execute(name, summary, words)
+
+    def _execute(self, name: str, summary: str, words: Sequence[str]) -> int:
         envelope, parser = Envelope(self.method), self.parser(name, summary)
         as_json, options = "--json" in words, None
         terminal.set_up()
-        if threading.current_thread() is threading.main_thread():
-            signal.signal(signal.SIGTERM, signal.default_int_handler)
         outcome: ResultT | BucketlineError
         try:
             options = self._options(parser, words)
+            if (limit := options.time_limit()) is not None:
+                signals.end_after(limit, f"Not finished after {limit:g} s")
             outcome = (self.run_for_json if as_json and self.run_for_json else self.run)(options)
             if not as_json:
                 self.show(outcome)

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import re
 import sys
 from collections.abc import Iterator
@@ -38,8 +39,11 @@ class _Handler(logging.Handler):
             line = json.dumps({"severity": record.levelname, "time": moment, "message": message})
         else:
             line = ("" if record.levelno == logging.INFO else f"{record.levelname.lower()}: ") + printable(message)
-        # Looked up each time, because a progress bar replaces it to keep lines above the bar.
-        print(line, file=sys.stderr, flush=True)
+        try:
+            # Looked up each time, because a progress bar replaces it to keep lines above the bar.
+            print(line, file=sys.stderr, flush=True)
+        except OSError:  # The terminal has hung up, or the log's disk is full. The work matters more.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
 
 
 def set_up(*, as_json: bool = False, quiet: bool = False, debug: bool = False) -> None:

@@ -2,17 +2,20 @@
 
 import signal
 import sys
+import threading
 import time
-from types import FrameType
 
-from bucketline.cli import terminal
+from bucketline.cli import signals, terminal
 from bucketline.cli.command import Command
-from bucketline.core.operation import Operation
+from bucketline.core import deadline
+from bucketline.core.errors import Stopped
+from bucketline.core.operation import bounded
 from bucketline.core.results import counted, rfc3339
 from bucketline.objects.outbox.manage import OutboxResult, manage, print_contents
 from bucketline.objects.outbox.options import OutboxOptions
 from bucketline.sinks.options import WriteOptions
-from bucketline.sinks.sink import WriteResult
+from bucketline.sinks.sink import WriteResult, last_delivery
+from bucketline.sinks.termination import stop_when_idle
 from bucketline.sinks.write import write_until
 
 _SAME_SIGNAL = 1.0
@@ -20,24 +23,24 @@ _SAME_SIGNAL = 1.0
 
 
 def _write(options: WriteOptions) -> WriteResult:
-    """The first signal ends the input. The second ends the wait for delivery."""
+    """The first signal ends the input. A second one, or a while without a delivery, ends every wait."""
     if options.file is None:
         terminal.prompt_if_typed("Reading JSON lines from the terminal, until Ctrl-D. For a file, pass --file.")
-    signals: list[float] = []
+    received: list[float] = []
+    with bounded(options.time_limit()):
+        work = deadline.current()
 
-    def note(number: int, frame: FrameType | None) -> None:
-        signals.append(time.monotonic())
-        if signals[-1] - signals[0] > _SAME_SIGNAL:
-            raise KeyboardInterrupt
+        def note() -> None:
+            received.append(time.monotonic())
+            if len(received) == 1:
+                work.on_stop(lambda: signals.end_after(0, "Interrupted"))
+                stop_when_idle(work, last_delivery)
+            elif received[-1] - received[0] > _SAME_SIGNAL:
+                # On a thread, because this one may have been interrupted while it held the scope's lock.
+                threading.Thread(target=work.stop, args=[Stopped("Interrupted.")]).start()
 
-    before = {number: signal.signal(number, note) for number in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        stoppable: Operation[WriteOptions, WriteResult]
-        stoppable = Operation(WriteOptions, lambda _: write_until(options, lambda: bool(signals)))
-        return stoppable.run(options)
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
+        with signals.handled([signal.SIGINT], note):
+            return write_until(options, lambda: bool(received))
 
 
 def _show_write(result: WriteResult) -> None:

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from bucketline.core import deadline, disk
 from bucketline.core.errors import disk_error
-from bucketline.objects.outbox.schema import REJECTED_FOLDER, private_folder, private_opener
+from bucketline.objects.outbox import space
+from bucketline.objects.outbox.schema import REJECTED_FOLDER, database_path, private_folder, private_opener
 
 log = logging.getLogger(__name__)
 
@@ -36,11 +37,16 @@ class BadLines:
                 self._unsaved.clear()
             except OSError as error:
                 if not warned:
-                    log.warning("%s Writing waits, and nothing is dropped.", disk_error(error))
+                    log.warning("%s Writing waits for room.", disk_error(error))
                 warned = True
                 deadline.sleep(0.5)
 
+    def is_saved(self) -> bool:
+        return not self._unsaved
+
     def _append(self, data: bytes) -> None:
+        if space.room(database_path(self._outbox).parent) < len(data):
+            raise space.no_room(self._outbox)
         folder = private_folder(self._outbox, REJECTED_FOLDER)
         with open(self.path, "ab", opener=private_opener) as file:
             file.truncate(self._saved)

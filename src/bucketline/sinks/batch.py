@@ -14,7 +14,7 @@ from bucketline.core.errors import BadData, InvalidRequest, UsageError
 from bucketline.formats.batch import JsonBatch
 from bucketline.formats.output.partition import Partitioner
 from bucketline.objects.if_exists import WriteIntent
-from bucketline.objects.outbox.parcel import Parcel
+from bucketline.objects.outbox.parcel import Draft, Parcel, Piece
 from bucketline.sinks.naming import KINDS, batch_folder, batch_key
 from bucketline.sinks.options import BatchSinkOptions
 from bucketline.sinks.records import Reject, json_line
@@ -24,6 +24,9 @@ from bucketline.storage.connection import Location
 from bucketline.storage.names import check_name
 
 MOST_OPEN_BATCHES = 1000
+
+SAVE_INTERVAL = 0.25
+"""A record in an open batch goes to the disk within twice this time. A batch that fills sooner is written once."""
 
 _KIND = KINDS["jsonl"]
 
@@ -36,6 +39,11 @@ class _OpenBatch:
     size: int = 0
     sealed_as: tuple[str, WriteIntent] | None = None
     """Fixed first, so that a seal cut short by Ctrl-C and then repeated gives one object."""
+    draft: Draft | None = None
+    saved_pieces: int = 0
+    saved_records: int = 0
+    is_overdue: bool = False
+    """It had unsaved records at the last look already."""
 
 
 class BatchSink(Sink):
@@ -55,8 +63,9 @@ class BatchSink(Sink):
         except InvalidRequest as illegal:
             raise UsageError(str(illegal)) from None
         super().__init__(settings, self._folder)
-        if settings.intent is None:  # A repeat must cut the same batches, which a clock would not.
-            threading.Thread(target=self._seal_when_due, name="bucketline-interval", daemon=True).start()
+        # With an intent the caller sends all again, and must get the same batches, which a clock would not cut.
+        if settings.intent is None:
+            threading.Thread(target=self._keep_time, name="bucketline-interval", daemon=True).start()
 
     def write(self, record: object) -> None:
         """Take a dict or other value, or JSON as text or bytes. One that has no exact JSON form raises BadData."""
@@ -118,7 +127,11 @@ class BatchSink(Sink):
             self._sealed += 1
         key, intent = batch.sealed_as
         if size := sum(map(len, batch.pieces)):
-            self._courier.add([Parcel(key, batch.pieces, size, "unique", intent, _KIND.attributes, batch.records)])
+            parcel = Parcel(key, batch.pieces, size, "unique", intent, _KIND.attributes, batch.records)
+            parcel.is_new, parcel.draft = repeatable is None, batch.draft
+            if batch.draft:
+                batch.draft.is_sealed = True
+            self._courier.add([parcel])
         del self._open[partition]
         self._open_bytes -= batch.size
 
@@ -132,16 +145,27 @@ class BatchSink(Sink):
         for partition in list(self._open):
             self._seal(partition)
 
-    def _seal_when_due(self) -> None:
-        while not self._ended.is_set():
+    def _keep_time(self) -> None:
+        while not self._ended.wait(min(self._options.flush_interval, SAVE_INTERVAL)):
             with self._lock:
-                wait = self._options.flush_interval
-                for partition, batch in list(self._open.items()):  # Oldest first.
-                    if (left := batch.due - time.monotonic()) > 0:
-                        wait = left
-                        break
-                    self._seal(partition)
-            self._ended.wait(wait)
+                pieces, is_cramped = [], self._courier.has_no_room_for_drafts()
+                for partition, batch in list(self._open.items()):
+                    if is_cramped or batch.sealed_as or batch.due <= time.monotonic():
+                        self._seal(partition)
+                    elif batch.is_overdue:
+                        pieces.append(self._unsaved_piece(partition, batch))
+                    else:
+                        batch.is_overdue = batch.records > batch.saved_records
+                if pieces:
+                    self._courier.add(pieces=pieces)
+
+    def _unsaved_piece(self, partition: str, batch: _OpenBatch) -> Piece:
+        if batch.draft is None:
+            intent = WriteIntent.new()
+            batch.draft = Draft(Parcel(self._name(partition, intent), [], 0, "unique", intent, _KIND.attributes, 0))
+        piece = Piece(batch.draft, b"".join(batch.pieces[batch.saved_pieces :]), batch.records - batch.saved_records)
+        batch.saved_pieces, batch.saved_records, batch.is_overdue = len(batch.pieces), batch.records, False
+        return piece
 
 
 def _time_of(intent: WriteIntent) -> datetime:

@@ -3,17 +3,16 @@
 import atexit
 import logging
 import os
-import signal
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from types import FrameType, TracebackType
+from types import TracebackType
 from typing import Self
 
 from pydantic import PrivateAttr
 
 from bucketline.core import deadline
-from bucketline.core.errors import BucketlineError, Stopped, UsageError
+from bucketline.core.errors import BucketlineError, DiskError, LimitExceeded, Stopped, UsageError
 from bucketline.core.results import Result
 from bucketline.formats.batch import JsonBatch
 from bucketline.objects.if_exists import Written
@@ -21,6 +20,7 @@ from bucketline.objects.outbox.courier import Courier
 from bucketline.objects.outbox.delivery import Outcome
 from bucketline.objects.outbox.parcel import Parcel
 from bucketline.objects.outbox.route import route_to
+from bucketline.sinks import termination
 from bucketline.sinks.options import SinkOptions
 from bucketline.sinks.records import Reject
 from bucketline.storage.address import Address
@@ -44,6 +44,8 @@ class WriteResult(Result):
     """Writes that an earlier process left in the outbox, and this one delivered."""
     waiting: int = 0
     refused: int = 0
+    unstored: int | None = None
+    """Records that were taken, but had reached neither the outbox nor the bucket when the work was stopped."""
     bad_lines: int = 0
     bad_lines_file: str | None = None
     outbox: str
@@ -67,18 +69,21 @@ class Sink:
         self._ended = threading.Event()
         self._process = os.getpid()
         self._refusals_raised = 0
+        self._is_interrupted = False
         self._courier = Courier(
             options.outbox,
             *route_to(folder.store),
             concurrency=options.concurrency,
             limit=options.outbox_limit,
+            # Whoever sends refused writes again must not fail, and send all again, for those of another.
+            folder=folder.key if options.keep_refused else None,
             keep_refused=options.keep_refused,
             on_outcome=self._count,
         )
         self.result = WriteResult(outbox=str(self._courier.outbox))
         """What has happened so far. It is complete once the sink is closed."""
         _open_sinks.append(self)
-        _swap_termination(signal.SIG_DFL, _exit_in_order)
+        termination.catch_for(self)
 
     def __enter__(self) -> Self:
         return self
@@ -89,6 +94,7 @@ class Sink:
         if error is None:
             self.close()
         else:
+            self._is_interrupted = isinstance(error, KeyboardInterrupt)
             self._finish_quietly()
 
     def flush(self, *, wait_for_delivery: bool = True) -> None:
@@ -105,9 +111,9 @@ class Sink:
             if wait_for_delivery:
                 self._courier.drain(0)
         tally = self._courier.tally
-        if tally.last_refusal and tally.refused > self._refusals_raised:
-            self._refusals_raised = tally.refused
-            raise self._courier.kept(tally.last_refusal)
+        if (refusal := tally.refusals.last) and tally.refusals.count > self._refusals_raised:
+            self._refusals_raised = tally.refusals.count
+            raise tally.kept(refusal)
 
     def close(self) -> WriteResult:
         """Flush, and wait for delivery. Raises a refusal, or Undelivered once the drain timeout has passed."""
@@ -126,23 +132,33 @@ class Sink:
             self._seal_all()
             self._ended.set()
         try:
-            with deadline.within(detached=True):  # A deadline may cut the delivery short, but must lose no record.
-                self._courier.wait_until_stored()
-            with suppress(Stopped), deadline.within(self._settings.time_limit()):
-                self._courier.drain(self._settings.drain_timeout)
+            with suppress(Stopped), deadline.within(self._settings.time_limit()) as scope:
+                if self._is_interrupted or termination.was_requested():
+                    termination.stop_when_idle(scope, last_delivery)
+                self._courier.finish(self._settings.drain_timeout)
+        except LimitExceeded as refusal:
+            self.result.fail(refusal)
+        except BaseException:
+            if unstored := self._courier.unstored_records():
+                log.error("Stopped with records that had not reached the outbox, and may be lost: %d.", unstored)
+            raise
         finally:
             _open_sinks.remove(self)
+            termination.release(self)
             self._courier.close()
-            if not self._courier.is_stored():
-                log.error("Stopped while waiting for room on the disk. The last records did not reach the outbox.")
-            tally = self._courier.tally
-            self.result.redelivered, self.result.waiting = tally.earlier, tally.waiting
-            self.result.refused = tally.refused
-            if failure := self._courier.failure():
-                self.result.fail(failure)
-            if not _open_sinks:
-                _swap_termination(_exit_in_order, signal.SIG_DFL)
+            self._conclude()
         return self.result
+
+    def _conclude(self) -> None:
+        result, tally = self.result, self._courier.tally
+        result.redelivered, result.waiting = tally.earlier, tally.waiting
+        result.refused = tally.refused + tally.refusals.withdrawn
+        if failure := tally.failure():
+            result.fail(failure)
+        if unstored := self._courier.unstored_records():
+            result.records, result.unstored = result.records - unstored, unstored
+            cause = self._courier.why_unstored() or f"Another process keeps the outbox {result.outbox} locked."
+            result.fail(DiskError(f"Records that are lost unless they are sent again: {unstored:,}. {cause}"))
 
     def wait_for_room(self, cancelled: Callable[[], bool] = lambda: False) -> None:
         """Block while the outbox or its disk is full."""
@@ -151,10 +167,6 @@ class Sink:
         if not self._courier.has_room():
             with deadline.within(self._settings.time_limit()):
                 self._courier.wait_for_room(cancelled)
-
-    def is_stored(self) -> bool:
-        """Whether the sink is closed and all of its records have reached the outbox."""
-        return self._ended.is_set() and self._courier.is_stored()
 
     def accept(self, batch: JsonBatch, reject: Reject) -> None:
         """Take lines that are known to be JSON, without waiting for room."""
@@ -189,14 +201,9 @@ class Sink:
             log.warning("%s", failure)
 
 
-def _exit_in_order(number: int, frame: FrameType | None) -> None:
-    raise SystemExit(128 + number)
-
-
-def _swap_termination(old: object, new: signal.Handlers | Callable[[int, FrameType | None], None]) -> None:
-    """Python's default for SIGTERM skips `with` blocks and exit handlers. A program's own handler is left alone."""
-    if threading.current_thread() is threading.main_thread() and signal.getsignal(signal.SIGTERM) is old:
-        signal.signal(signal.SIGTERM, new)
+def last_delivery() -> float:
+    """When any open sink last had a write answered."""
+    return max((sink._courier.last_delivery() for sink in _open_sinks[:]), default=0)
 
 
 @atexit.register

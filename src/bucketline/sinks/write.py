@@ -1,27 +1,22 @@
 """Feeds a sink from standard input, a file or a list."""
 
-import fcntl
-import os
-import select
-import stat
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 
 from bucketline.core import deadline, progress
-from bucketline.core.errors import BadData, LimitExceeded, Stopped, UsageError
+from bucketline.core.errors import BadData, BucketlineError, LimitExceeded, Stopped, UsageError
 from bucketline.core.operation import operation
 from bucketline.objects.outbox.schema import outbox_folder
+from bucketline.objects.pipes import unless_stopped
 from bucketline.sinks.bad_lines import BadLines
 from bucketline.sinks.batch import BatchSink
 from bucketline.sinks.message import MessageSink
 from bucketline.sinks.options import BatchSinkOptions, MessageSinkOptions, WriteOptions
-from bucketline.sinks.records import checked_lines, json_line
+from bucketline.sinks.records import checked_lines, fault_in, json_line
 from bucketline.sinks.sink import Sink, WriteResult
+from bucketline.sinks.source import Source
 
-BLOCK_BYTES = 1 << 20
-
-_POLL = 0.1
 _RECORDS_A_BLOCK = 1000
 
 
@@ -35,26 +30,30 @@ def write_until(options: WriteOptions, stopped: Callable[[], bool]) -> WriteResu
     """Once `stopped` is true the input counts as ended. Unlike an exception, that cannot strike inside a record."""
     with ExitStack() as stack:
         lines = None if options.records is None else _encoded(options)
-        source = -1 if lines is not None else _open_input(options, stack)
+        source = None if lines is not None else _open_input(options, stack)
         sink = stack.enter_context(_sink(options))
-        feed = _Feed(sink, options, stopped)
+        feed, cut_short = _Feed(sink, options), None
+        blocks = (
+            source.blocks(lambda: sink.wait_for_room(stopped), stopped) if source else _blocks_of(lines or [], sink)
+        )
         try:
             with progress.tracking("Writing") as advance:
-                for block in _blocks_of(lines, sink) if lines is not None else feed.blocks(source):
+                for block in blocks:
                     before = sink.result.records
                     feed.take(block)
                     advance(items=sink.result.records - before, size=len(block))
         except (LimitExceeded, Stopped) as cause:
-            if lines is not None:
+            if source is None:
                 raise
-            feed.cut_short = cause
-        feed.end()
-        try:
-            sink.finish()
-        except KeyboardInterrupt:
-            if not (stopped() and sink.is_stored()):
-                raise
-    return feed.completed(sink.result)
+            cut_short = cause
+        if source:
+            if not cut_short:
+                source.close()
+            feed.end(is_whole=source.is_at_end)
+        sink.finish()
+        if source and not cut_short and source.has_unread():
+            cut_short = Stopped("Interrupted while input was still coming.")
+    return feed.completed(sink.result, cut_short)
 
 
 def _sink(options: WriteOptions) -> Sink:
@@ -62,12 +61,14 @@ def _sink(options: WriteOptions) -> Sink:
     return kind(**{name: getattr(options, name) for name in options.model_fields_set & model.model_fields.keys()})
 
 
-def _open_input(options: WriteOptions, stack: ExitStack) -> int:
-    if options.file is None:
-        if sys.stdin is None:
-            raise UsageError("Standard input is closed. Pipe NDJSON in, or pass --file.")
-        return sys.stdin.fileno()
-    return stack.enter_context(options.file.open("rb", buffering=0)).fileno()
+def _open_input(options: WriteOptions, stack: ExitStack) -> Source:
+    if file := options.file:  # Opening a named pipe waits for its writer.
+        descriptor = stack.enter_context(unless_stopped(lambda: file.open("rb", buffering=0))).fileno()
+    elif sys.stdin is None:
+        raise UsageError("Standard input is closed. Pipe NDJSON in, or pass --file.")
+    else:
+        descriptor = sys.stdin.fileno()
+    return Source(descriptor, min(options.max_record_size, max(options.outbox_limit // 16, 1 << 10)))
 
 
 def _encoded(options: WriteOptions) -> list[bytes]:
@@ -91,38 +92,14 @@ def _blocks_of(lines: list[bytes], sink: Sink) -> Iterator[bytes]:
 class _Feed:
     """Cuts blocks of input into lines, and sees each into the sink or into the file of bad lines."""
 
-    def __init__(self, sink: Sink, options: WriteOptions, stopped: Callable[[], bool]) -> None:
-        self.cut_short: Stopped | LimitExceeded | None = None
+    def __init__(self, sink: Sink, options: WriteOptions) -> None:
         self._sink = sink
-        self._stopped = stopped
         self._longest = options.max_record_size
-        self._block_bytes = min(BLOCK_BYTES, self._longest, max(options.outbox_limit // 16, 1 << 10))
+        self._is_partitioned = bool(options.partition_by)
         self._bad = BadLines(outbox_folder(options.outbox))
         self._line = 1
         self._partial = bytearray()
         self._overlong = False
-        self._at_end = False
-
-    def blocks(self, source: int) -> Iterator[bytes]:
-        is_file = stat.S_ISREG(os.fstat(source).st_mode)
-        with suppress(AttributeError, OSError):  # A larger pipe means fewer, larger reads.
-            fcntl.fcntl(source, fcntl.F_SETPIPE_SZ, self._block_bytes)
-        # What the producer has already put in the pipe is lost unless it is read, whereas a file stays.
-        left_after_stop = 0 if is_file else BLOCK_BYTES + 1
-        while True:
-            deadline.check()
-            self._sink.wait_for_room(self._stopped)
-            if (stopping := self._stopped()) and left_after_stop <= 0:
-                self.cut_short = Stopped("Interrupted while input was still coming.")
-                return
-            if select.select([source], [], [], 0 if stopping else _POLL)[0]:
-                if not (block := os.read(source, self._block_bytes)):
-                    self._at_end = True
-                    return
-                left_after_stop -= len(block) * stopping
-                yield block
-            elif stopping:
-                return
 
     def take(self, block: bytes) -> None:
         head, newline, rest = block.partition(b"\n")
@@ -155,21 +132,34 @@ class _Feed:
             self._bad.report(number, reasons[number])
             self._bad.keep(lines[number - first] + b"\n")
 
-    def end(self) -> None:
+    def end(self, *, is_whole: bool) -> None:
         """The last line needs no line end, unless more of it may have been on the way."""
-        if self._at_end or (not self.cut_short and self._partial.rstrip().endswith(b"}")):
-            self.take(b"\n")
-        elif self._partial.strip():
-            self._bad.report(self._line, "cut short when the reading stopped.")
-            self._bad.keep(bytes(self._partial) + b"\n")
-            self._bad.save()
+        if not (self._partial or self._overlong):
+            return
+        with suppress(Stopped):  # Bad lines that found no room are reported as such.
+            if is_whole or (self._partial.lstrip().startswith(b"{") and not fault_in(bytes(self._partial))):
+                self.take(b"\n")
+            elif self._partial.strip():
+                self._bad.report(self._line, "cut short when the reading stopped.")
+                self._bad.keep(bytes(self._partial) + b"\n")
+                self._bad.save()
 
-    def completed(self, result: WriteResult) -> WriteResult:
+    def completed(self, result: WriteResult, cut_short: BucketlineError | None) -> WriteResult:
         if self._bad.count:
             result.bad_lines, result.bad_lines_file = self._bad.count, str(self._bad.path)
-            result.fail(
-                BadData(f"Lines that were not written: {self._bad.count:,}. They are kept in {self._bad.path}.")
-            )
-        if self.cut_short:
-            result.fail(type(self.cut_short)(f"{self.cut_short} Send the input again from line {self._line:,}."))
+            kept = "They are kept in" if self._bad.is_saved() else "The disk had no room to keep all of them in"
+            result.fail(BadData(f"Lines that were not written: {self._bad.count:,}. {kept} {self._bad.path}."))
+        if cut_short or result.unstored:
+            cause = cut_short or Stopped("Stopped before every record was safe.")
+            result.fail(type(cause)(f"{cause} {self._way_on(result)}"))
         return result
+
+    def _way_on(self, result: WriteResult) -> str:
+        if not result.unstored:
+            return f"Send the input again from line {self._line:,}."
+        if self._is_partitioned:
+            return f"Each partition lacks its last records before line {self._line:,}. Send those again, and the rest."
+        is_plain = result.records + result.unstored == self._line - 1
+        return (
+            f"Send the input again from line {result.records + 1:,}{'' if is_plain else ', counting good lines only'}."
+        )

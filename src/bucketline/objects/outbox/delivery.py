@@ -9,7 +9,14 @@ from contextvars import copy_context
 from typing import get_args
 
 from bucketline.core import deadline
-from bucketline.core.errors import BucketlineError, Stopped, Unavailable, disk_error
+from bucketline.core.errors import (
+    AuthenticationFailed,
+    BucketlineError,
+    PermissionDenied,
+    Stopped,
+    Unavailable,
+    disk_error,
+)
 from bucketline.objects.if_exists import IfExists, Write, Writer, Written, holds
 from bucketline.objects.outbox.parcel import Entry, Parcel
 from bucketline.storage.store import ABSENT, CHUNK_BYTES, Checksum, ObjectInfo, Store
@@ -19,6 +26,10 @@ Outcome = Written | BucketlineError
 BYTES_IN_FLIGHT = 48 << 20
 FIRST_WAIT = 0.1
 LONGEST_WAIT = 5.0
+SECOND_CHANCE = 0.3
+"""The pause before a write that was denied is tried once more, while later writes to its name still wait."""
+
+DENIALS = (PermissionDenied, AuthenticationFailed)
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +40,22 @@ class Sender:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._writers = {rule: Writer(store, rule) for rule in get_args(IfExists)}
+
+    def attempt(self, parcel: Parcel) -> Outcome:
+        """Like `send`, with any error but Stopped as the outcome."""
+        try:
+            return self.send(parcel)
+        except Stopped:
+            raise
+        except BucketlineError as error:
+            return error
+        except OSError as error:
+            return disk_error(error)
+        except Exception as error:  # The entry must be kept and the thread go on. The text could hold a secret.
+            log.debug("The traceback:", exc_info=True)
+            return BucketlineError(f"Unexpected {type(error).__name__} writing {parcel.key}.")
+        finally:
+            parcel.is_new = False
 
     def send(self, parcel: Parcel, *, before_attempt: Callable[[str], None] = lambda key: None) -> Written:
         def upload(key: str, generation: int) -> ObjectInfo:
@@ -66,8 +93,8 @@ class Crew:
     The threads are daemons, because an outage must not keep a program from exiting.
     """
 
-    def __init__(self, store: Store, size: int, report: Callable[[Entry, Outcome], None]) -> None:
-        self._sender = Sender(store)
+    def __init__(self, sender: Sender, size: int, report: Callable[[Entry, Outcome], None]) -> None:
+        self._sender = sender
         self._size = size
         self._report = report
         lock = threading.RLock()
@@ -78,7 +105,7 @@ class Crew:
         self._active: dict[Entry, Unavailable | None] = {}
         self._threads: list[threading.Thread] = []
         self._memory = 0
-        self._stopping = False
+        self._stopping = self._is_denied = False
 
     def give(self, entries: list[Entry]) -> None:
         with self._lock:
@@ -119,6 +146,7 @@ class Crew:
                 return
             with self._lock:
                 self._memory -= _memory_for(entry)
+                self._is_denied = isinstance(outcome, DENIALS)
                 if self._active.pop(entry):
                     self._recovered.notify_all()
             self._report(entry, outcome)
@@ -139,28 +167,24 @@ class Crew:
         return bool(self._queue) and self._memory + _memory_for(self._queue[0]) <= BYTES_IN_FLIGHT
 
     def _deliver(self, entry: Entry) -> Outcome:
+        outcome = self._outlast_outage(entry)
+        if isinstance(outcome, DENIALS) and not self._is_denied:  # A run of denials is no passing fault.
+            log.debug("%s", outcome)
+            deadline.sleep(SECOND_CHANCE)
+            return self._outlast_outage(entry)
+        return outcome
+
+    def _outlast_outage(self, entry: Entry) -> Outcome:
         wait = FIRST_WAIT
-        while True:
-            try:
-                return self._sender.send(entry.parcel)
-            except Unavailable as fault:
-                log.debug("%s", fault)
-                entry.parcel.is_new = False
-                with self._lock:
-                    self._active[entry] = fault
-                    if not self._stopping:
-                        self._recovered.wait(wait * random.uniform(0.7, 1))
-            except Stopped:
-                raise
-            except BucketlineError as refusal:
-                return refusal
-            except OSError as error:
-                return disk_error(error)
-            except Exception as error:  # The entry must be kept and the thread go on. The text could hold a secret.
-                log.debug("The traceback:", exc_info=True)
-                return BucketlineError(f"Unexpected {type(error).__name__} writing {entry.parcel.key}.")
+        while isinstance(outcome := self._sender.attempt(entry.parcel), Unavailable):
+            log.debug("%s", outcome)
+            with self._lock:
+                self._active[entry] = outcome
+                if not self._stopping:
+                    self._recovered.wait(wait * random.uniform(0.7, 1))
             deadline.check()
             wait = min(wait * 2, LONGEST_WAIT)
+        return outcome
 
 
 def _memory_for(entry: Entry) -> int:

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import BinaryIO
 from weakref import WeakSet
 
-from bucketline.objects.outbox.schema import connect, explained, private_opener
+from bucketline.objects.outbox.schema import connect, explained, private_opener, when_unlocked
 
 _links: WeakSet["Link"] = WeakSet()
 _lock_files: WeakSet[BinaryIO] = WeakSet()
@@ -36,7 +36,7 @@ class Link:
     def use(self) -> Iterator[sqlite3.Connection]:
         """A fork waits for the end of the block."""
         with self.in_use, explained(self._outbox):
-            self._connection = self._connection or connect(self._outbox)
+            self._connection = self._connection or when_unlocked(lambda: connect(self._outbox))
             yield self._connection
 
     def close(self) -> None:

@@ -12,7 +12,6 @@ from typing import BinaryIO, Literal
 import msgspec
 from pydantic import PrivateAttr
 
-from bucketline.core import deadline
 from bucketline.core.errors import (
     AuthenticationFailed,
     BucketlineError,
@@ -24,22 +23,20 @@ from bucketline.core.errors import (
 from bucketline.core.operation import operation
 from bucketline.core.results import Result, Timestamp
 from bucketline.objects.outbox.courier import Courier
-from bucketline.objects.outbox.database import AMONG, PARCEL_COLUMNS, Database, listed
+from bucketline.objects.outbox.database import AMONG, Database, listed
 from bucketline.objects.outbox.options import OutboxOptions
+from bucketline.objects.outbox.refusals import OVERTAKEN, retry_refused
 from bucketline.objects.outbox.route import Route
 from bucketline.objects.outbox.schema import REJECTED_FOLDER, database_path, outbox_folder
 
 log = logging.getLogger(__name__)
 
-_ORDERED = "entries.rule IN ('overwrite', 'version')"
-_OVERTAKEN = f"overtaken AND {_ORDERED}"
-_MAY_HAVE_LANDED = f"other.id > entries.id AND other.attempts > 0 AND {_ORDERED}"
-_SAME_NAME = "other.key = entries.key AND other.namespace = entries.namespace AND other.state != 'refused'"
+_TOTALS = "total(state NOT IN ('refused', 'open')), total(state = 'refused')"
 
 
 class OutboxEntry(Result):
     id: int
-    state: Literal["waiting", "refused", "overtaken"]
+    state: Literal["open", "waiting", "refused", "overtaken"]
     location: str
     endpoint: str | None = None
     credentials: str | None = None
@@ -77,8 +74,7 @@ def manage(options: OutboxOptions) -> OutboxResult:
             log.warning("There is no outbox at %s. Check --outbox, if writes should be waiting.", folder)
         return result
     with closing(Database(folder)) as database:
-        with database.transaction():
-            database.release_the_dead()
+        database.release_the_dead()
         if options.action == "drop":
             result.dropped = _drop(database, options)
         elif options.action == "flush":
@@ -91,9 +87,10 @@ def print_contents(options: OutboxOptions, output: BinaryIO) -> OutboxResult:
     result = manage.run(options)
     with closing(Database(outbox_folder(options.outbox))) as database:
         for entry in options.ids:
-            rows = database.run(f"SELECT {PARCEL_COLUMNS} FROM entries WHERE id = ?", entry)
-            _require([entry], found=[entry] if rows else [], folder=database.outbox)
-            with database.parcel(rows[0]).open() as content:
+            with database.transaction():
+                parcels = database.parcels([entry])
+            _require([entry], found=list(parcels), folder=database.outbox)
+            with parcels[entry].open() as content:
                 shutil.copyfileobj(content, output)
     return result
 
@@ -103,20 +100,19 @@ def _require(ids: list[int], found: list[int], folder: Path) -> None:
         raise NotFound(f"The outbox {folder} has no entry {missing[0]}. `bucketline outbox` lists its entries.")
 
 
-def _routes(database: Database) -> dict[int, Route]:
-    rows = database.run("SELECT id, description FROM routes WHERE id IN (SELECT route FROM entries)")
+def _routes(database: Database, numbers: str) -> dict[int, Route]:
+    rows = database.run(f"SELECT id, description FROM routes WHERE id {AMONG}", numbers)
     return {number: msgspec.json.decode(description, type=Route) for number, description in rows}
 
 
 def _describe(database: Database, options: OutboxOptions, result: OutboxResult) -> None:
-    with database.transaction():
-        [totals] = database.run("SELECT total(state != 'refused'), total(state = 'refused'), total(size) FROM entries")
-        routes = _routes(database)
-        rows = database.run(
-            f"SELECT id, iif(state != 'refused', 'waiting', iif({_OVERTAKEN}, 'overtaken', state)), route, key, "
-            f"records, size, millis, attempts, problem FROM entries WHERE ? OR id {AMONG} ORDER BY id LIMIT ?",
-            *(options.action != "show", listed(options.ids), options.limit),
-        )
+    [totals] = database.run(f"SELECT {_TOTALS}, total(size) FROM entries")
+    rows = database.run(
+        f"SELECT id, iif(state NOT IN ('refused', 'open'), 'waiting', iif({OVERTAKEN}, 'overtaken', state)), route, "
+        f"key, records, size, millis, attempts, problem FROM entries WHERE ? OR id {AMONG} ORDER BY id LIMIT ?",
+        *(options.action != "show", listed(options.ids), options.limit),
+    )
+    routes = _routes(database, listed({row[2] for row in rows}))
     result.waiting, result.refused, result.size = map(int, totals)
     result.entries = [
         OutboxEntry(
@@ -136,37 +132,39 @@ def _describe(database: Database, options: OutboxOptions, result: OutboxResult) 
 
 
 def _drop(database: Database, options: OutboxOptions) -> int:
-    with database.transaction():
-        rows = database.run(
-            f"SELECT id, holder, file FROM entries WHERE ? OR (? AND state = 'refused') OR id {AMONG}",
-            *(options.all, options.refused, listed(options.ids)),
-        )
-        _require(options.ids, found=[row[0] for row in rows], folder=database.outbox)
-        if held := [number for number, holder, _ in rows if holder is not None]:
-            raise BucketlineError(
-                f"A running process is delivering entry {held[0]}. Stop it first; nothing was dropped."
-            )
-        database.run(f"DELETE FROM entries WHERE id {AMONG}", listed(row[0] for row in rows))
-    for file in filter(None, (row[2] for row in rows)):
-        (database.folder / file).unlink(missing_ok=True)
-    return len(rows)
+    is_free, ended = f"(holder IS NULL OR holder {AMONG})", listed(database.ended)
+    rows = database.run(
+        f"SELECT id, {is_free} FROM entries WHERE ? OR (? AND state = 'refused') OR id {AMONG} ORDER BY id",
+        *(ended, options.all, options.refused, listed(options.ids)),
+    )
+    _require(options.ids, found=(ids := [number for number, _ in rows]), folder=database.outbox)
+    if held := [number for number, free in rows if not free]:
+        raise BucketlineError(f"A running process is delivering entry {held[0]}. Stop it first; nothing was dropped.")
+    dropped = 0
+    for step in database.in_steps(ids):
+        with database.transaction():
+            files = database.run(f"DELETE FROM entries WHERE id {AMONG} AND {is_free} RETURNING file", step, ended)
+        for file in filter(None, (file for (file,) in files)):
+            (database.folder / file).unlink(missing_ok=True)
+        dropped += len(files)
+    database.shrink()
+    return dropped
 
 
 def _flush(database: Database, options: OutboxOptions, result: OutboxResult) -> None:
     """Every route goes at once, each with its own credentials, so that one that is down holds up no other."""
-    routes = {number: route for number, route in _routes(database).items() if options.bucket in (None, route.bucket)}
+    in_use = _routes(database, listed(number for (number,) in database.run("SELECT DISTINCT route FROM entries")))
+    routes = {number: route for number, route in in_use.items() if options.bucket in (None, route.bucket)}
     failures: list[BucketlineError | None] = []
     with ExitStack() as running:
         couriers = [running.enter_context(closing(each)) for each in _couriers(database, routes, options, failures)]
         start = time.monotonic()
-        with suppress(DeadlineExceeded), deadline.within(options.timeout):
+        with suppress(DeadlineExceeded):
             for courier in couriers:
                 courier.drain(options.drain_timeout, since=start)
     result.delivered = sum(courier.tally.earlier for courier in couriers)
-    failures += [courier.failure() for courier in couriers]
-    [(refused, waiting)] = database.run(
-        f"SELECT total(state = 'refused'), total(state != 'refused') FROM entries WHERE route {AMONG}", listed(routes)
-    )
+    failures += [courier.tally.failure() for courier in couriers]
+    [(waiting, refused)] = database.run(f"SELECT {_TOTALS} FROM entries WHERE route {AMONG}", listed(routes))
     if refused:
         failures.append(BucketlineError(f"Refused entries remain: {refused:,.0f}. `bucketline outbox` says why."))
     if waiting:
@@ -186,21 +184,6 @@ def _couriers(
         except (UsageError, AuthenticationFailed) as unusable:
             failures.append(AuthenticationFailed(f"The entries for {route.url('')} are kept. {unusable}"))
             log.warning("%s", failures[-1])
-    _retry_refused(database, list(stores))
+    retry_refused(database, list(stores))
     for number, store in stores.items():
         yield Courier(options.outbox, routes[number], store, concurrency=options.concurrency)
-
-
-def _retry_refused(database: Database, routes: list[int]) -> None:
-    """Put refused entries back in line, except where one could land on top of a later write to its name."""
-    with database.transaction():
-        database.run(
-            "UPDATE entries SET state = 'behind' WHERE id IN (SELECT id FROM entries "
-            f"WHERE state = 'refused' AND route {AMONG} AND NOT ({_OVERTAKEN}) AND NOT EXISTS ("
-            f"SELECT 1 FROM entries AS other WHERE {_SAME_NAME} AND (other.state = 'sending' OR {_MAY_HAVE_LANDED})))",
-            listed(routes),
-        )
-        database.run(
-            f"UPDATE entries SET state = iif(EXISTS (SELECT 1 FROM entries AS other WHERE {_SAME_NAME} "
-            "AND other.id < entries.id), 'behind', 'ready') WHERE state IN ('ready', 'behind')"
-        )

@@ -1,12 +1,22 @@
 """Where writes wait, and for how long a command waits for them."""
 
+import re
+from pathlib import PurePath
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from bucketline.core.options import NO_FLAG, ByteSize, Duration, Flag, LocalPath, Options
 
-OutboxFolder = Annotated[LocalPath | None, Flag(metavar="DIR")]
+
+def _not_a_url(value: object) -> object:
+    # One slash is enough, since a Path has already merged the two.
+    if isinstance(value, str | PurePath) and re.match(r"[A-Za-z][\w+.:-]*:/", str(value)):
+        raise ValueError("The outbox is a folder on a local disk, not a URL. Give a path such as /var/spool/bucketline")
+    return value
+
+
+OutboxFolder = Annotated[LocalPath | None, BeforeValidator(_not_a_url), Flag(metavar="DIR")]
 DrainTimeout = Annotated[
     Duration, Field(description="How long to wait, with nothing being delivered, before leaving writes in the outbox.")
 ]
@@ -63,3 +73,6 @@ class OutboxOptions(Options):
         if self.action == "show" and not self.ids:
             raise ValueError("Give the number of the entry to show")
         return self
+
+    def time_limit(self) -> float | None:
+        return self.timeout

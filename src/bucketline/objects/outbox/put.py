@@ -7,6 +7,7 @@ from contextvars import ContextVar
 from itertools import chain
 from pathlib import Path
 
+from bucketline.core import deadline
 from bucketline.core.errors import LimitExceeded, Stopped
 from bucketline.objects.if_exists import WriteIntent, Written
 from bucketline.objects.options import PutOptions
@@ -80,9 +81,9 @@ def forward(dest: Address, payload: Payload, attributes: Attributes, options: Pu
             idle.setdefault(terms, []).append(desk)
             return written
     if not desk.outcomes:
-        raise courier.undelivered()
+        raise courier.tally.undelivered()
     if not isinstance(outcome := desk.outcomes[0], Written):
-        raise courier.kept(outcome)
+        raise courier.tally.kept(outcome)
     return outcome
 
 
@@ -92,6 +93,7 @@ def _content(courier: Courier, dest: Address, payload: Payload, limit: int) -> t
 
     def within_limit(piece: bytes) -> bytes:
         nonlocal size
+        deadline.check()
         if (size := size + len(piece)) > limit:
             raise LimitExceeded(f"The content for {dest.url} is larger than the outbox. Raise --outbox-limit.")
         return piece

@@ -3,16 +3,23 @@
 import fcntl
 import os
 import sqlite3
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeVar
 
 from platformdirs import user_state_path
 
-from bucketline.core import disk
+from bucketline.core import deadline, disk
 from bucketline.core.errors import DiskError, StateError, disk_error
+from bucketline.objects.outbox import space
 
-FORMAT = 1
+T = TypeVar("T")
+
+FORMAT = 2
+
+LOCK_WAIT = 60.0
 
 REJECTED_FOLDER = "rejected"
 
@@ -25,9 +32,7 @@ _PROMOTE = """
     UPDATE entries SET state = 'ready' WHERE state = 'behind' AND id = (
         SELECT min(id) FROM entries WHERE key = old.key AND namespace = old.namespace AND state != 'refused');
 """
-_SCHEMA = f"""
-PRAGMA auto_vacuum = FULL;
-BEGIN;
+_TO_FORMAT_1 = f"""
 CREATE TABLE routes (id INTEGER PRIMARY KEY, description BLOB NOT NULL UNIQUE);
 CREATE TABLE writers (id INTEGER PRIMARY KEY AUTOINCREMENT);
 CREATE TABLE usage (bytes INTEGER NOT NULL);
@@ -65,8 +70,21 @@ CREATE TRIGGER removed AFTER DELETE ON entries BEGIN
     {_PROMOTE}
 END;
 CREATE TRIGGER refused AFTER UPDATE OF state ON entries WHEN new.state = 'refused' BEGIN {_PROMOTE} END;
-PRAGMA user_version = {FORMAT};
-COMMIT;
+"""
+# Content is kept apart from its entry, because SQLite writes a whole row again to change one field of it.
+# An `open` entry is a batch that is still growing, piece by piece. Its name is its own, so nothing is behind it.
+_TO_FORMAT_2 = """
+CREATE TABLE pieces (id INTEGER PRIMARY KEY, entry INTEGER NOT NULL, content BLOB NOT NULL);
+CREATE INDEX by_entry ON pieces (entry, id);
+CREATE TRIGGER grown AFTER UPDATE OF size ON entries BEGIN UPDATE usage SET bytes = bytes + new.size - old.size; END;
+CREATE TRIGGER emptied AFTER DELETE ON entries BEGIN DELETE FROM pieces WHERE entry = old.id; END;
+"""
+_MIGRATIONS = (_TO_FORMAT_1, _TO_FORMAT_2)
+
+# A short log, and deletes that neither move nor wipe pages, are what lets a full disk drain.
+_SETTINGS = """
+PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = FAST;
+PRAGMA wal_autocheckpoint = 64; PRAGMA journal_size_limit = 4194304;
 """
 
 
@@ -98,11 +116,12 @@ def private_opener(name: str, flags: int) -> int:
 def connect(outbox: Path) -> sqlite3.Connection:
     folder, path = private_folder(outbox, "queue"), database_path(outbox)
     with open(folder / "opening", "ab", opener=private_opener) as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)  # SQLite does not wait for its turn to change the journal mode.
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)  # SQLite does not wait its turn to change the journal mode.
+        space.adjust_reserve(folder)
         if not path.exists():  # Closing any descriptor of the file would drop this process's locks on it.
             path.touch(0o600)
             disk.sync_folder(folder)
-        database = sqlite3.connect(path, timeout=60, isolation_level=None, check_same_thread=False)
+        database = sqlite3.connect(path, timeout=0.2, isolation_level=None, check_same_thread=False)
         try:
             _prepare(database, outbox)
         except BaseException:
@@ -117,9 +136,26 @@ def _prepare(database: sqlite3.Connection, outbox: Path) -> None:
         raise StateError(
             f"The outbox {outbox} has format {found}, and this version reads {FORMAT}. Upgrade bucketline."
         )
-    if found == 0:
-        database.executescript(_SCHEMA)
-    database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 4194304")
+    if found < FORMAT:
+        steps = "".join(_MIGRATIONS[found:])
+        database.executescript(
+            f"PRAGMA auto_vacuum = INCREMENTAL; BEGIN IMMEDIATE; {steps} PRAGMA user_version = {FORMAT}; COMMIT"
+        )
+    database.executescript(_SETTINGS)
+
+
+def when_unlocked(attempt: Callable[[], T]) -> T:
+    """Waits for another process's lock here and not inside SQLite, which sees neither deadline nor signal."""
+    give_up_at = time.monotonic() + LOCK_WAIT
+    while True:
+        try:
+            return attempt()
+        except (BlockingIOError, sqlite3.OperationalError) as error:
+            if isinstance(error, sqlite3.OperationalError) and not error.sqlite_errorname.startswith("SQLITE_BUSY"):
+                raise
+            if time.monotonic() > give_up_at:
+                raise sqlite3.OperationalError("another process keeps it locked") from error
+        deadline.sleep(0.01)
 
 
 @contextmanager

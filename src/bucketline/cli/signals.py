@@ -1,0 +1,64 @@
+"""Signals, and the promise that they and `--timeout` end the process whatever it waits on."""
+
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from types import FrameType
+
+from bucketline.cli import terminal
+
+GRACE = 10.0
+"""Seconds for work that has been told to stop. All work is safe against a kill, which is what follows."""
+
+_timers: list[threading.Timer] = []
+
+
+@contextmanager
+def handled(numbers: Iterable[int], handler: Callable[[], object]) -> Iterator[None]:
+    """SIGHUP comes with SIGTERM, unless it is ignored, as under `nohup`."""
+    hangup = [] if signal.getsignal(signal.SIGHUP) is signal.SIG_IGN else [signal.SIGHUP]
+    is_main = threading.current_thread() is threading.main_thread()
+
+    def handle(number: int, frame: FrameType | None) -> None:
+        handler()
+
+    before = {number: signal.signal(number, handle) for number in [*numbers, signal.SIGTERM, *hangup] if is_main}
+    try:
+        yield
+    finally:
+        for number, earlier in before.items():
+            signal.signal(number, earlier)
+
+
+@contextmanager
+def interrupting() -> Iterator[None]:
+    """Around a whole command: each signal acts as Ctrl-C, and `end_after` holds."""
+
+    def interrupt() -> None:
+        end_after(0, "Interrupted")
+        raise KeyboardInterrupt
+
+    try:
+        with handled([] if signal.getsignal(signal.SIGINT) is signal.SIG_IGN else [signal.SIGINT], interrupt):
+            yield
+    finally:
+        while _timers:
+            _timers.pop().cancel()
+
+
+def end_after(seconds: float, cause: str) -> None:
+    """End the process if the command, which is told to stop in `seconds`, has not done so by itself."""
+    _timers.append(timer := threading.Timer(seconds + GRACE, _end, [cause]))
+    timer.daemon = True
+    timer.start()
+
+
+def _end(cause: str) -> None:
+    message = f"{cause}, and the work did not stop within {GRACE:g} s. Run the command again to finish it."
+    # Standard error may be the very thing that is blocked.
+    saying = threading.Thread(target=terminal.log.error, args=["%s", message], daemon=True)
+    saying.start()
+    saying.join(1)
+    os._exit(1)

@@ -1,0 +1,110 @@
+"""An outbox on a small file system of its own, which really fills."""
+
+import re
+import signal
+import subprocess
+from contextlib import suppress
+
+import pytest
+
+from tests.sinks.support import events, ndjson, numbers_in, outbox, read_until, records_on_disk, send
+from tests.support import wait_until
+
+DEST = "gs://lake/events/"
+
+
+@pytest.fixture
+def small_disk(tmp_path, cli):
+    (folder := tmp_path / "disk").mkdir()
+
+    def mount(size):
+        try:
+            subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={size}", "tmpfs", folder], check=True)
+        except (OSError, subprocess.CalledProcessError):
+            pytest.skip("a tmpfs cannot be mounted here")
+        return folder / "outbox"
+
+    yield mount
+    cli.stop_all()
+    if folder.is_mount():
+        subprocess.run(["umount", folder], check=True)
+
+
+@pytest.fixture
+def start(cli, tmp_path):
+    def start(box, count, padding, *options):
+        (tmp_path / "in").write_bytes(ndjson({"n": n, "padding": "x" * padding} for n in range(count)))
+        return cli.start("write", DEST, "--file", "in", "--outbox", box, *options)
+
+    return start
+
+
+def fill(path):
+    with suppress(OSError), open(path, "wb", buffering=0) as file:
+        while True:
+            file.write(bytes(4096))
+
+
+@pytest.mark.parametrize(
+    ("size", "count", "padding", "options"),
+    [("16m", 40_000, 500, []), ("4m", 6000, 1000, []), ("2m", 1500, 1500, ["--key", "n"])],
+    ids=["small batches", "large batches", "messages"],
+)
+def test_a_disk_that_fills_during_an_outage_drains(gcs, small_disk, start, size, count, padding, options):
+    gcs.stop()
+    process = start(small_disk(size), count, padding, *options)
+    read_until(process, "No space left")
+    gcs.start()
+    process.communicate(timeout=120)
+    assert process.returncode == 0
+    assert numbers_in(gcs) == list(range(count))
+
+
+@pytest.mark.parametrize(("batch_size", "objects"), [(100, 200), (10_000, 2)], ids=["small", "larger than the disk"])
+def test_more_than_a_small_disk_holds_passes_through_it(gcs, small_disk, start, batch_size, objects):
+    process = start(small_disk("4m"), 20_000, 500, "--batch-size", batch_size)
+    process.communicate(timeout=120)
+    assert process.returncode == 0
+    assert numbers_in(gcs) == list(range(20_000))
+    assert objects <= len(gcs.names("lake")) <= objects + 4
+
+
+def test_an_open_batch_that_outgrows_the_disk_is_delivered_early(gcs, cli, small_disk):
+    box = small_disk("2m")
+    process = cli.start("write", DEST, "--outbox", box, "--flush-interval", "1h")
+    send(process, ndjson(events(3)))
+    wait_until(lambda: records_on_disk(outbox=box) == 3)
+    send(process, ndjson([{"n": 3, "padding": "x" * 3_000_000}]))
+    wait_until(lambda: numbers_in(gcs) == [0, 1, 2, 3])
+    process.communicate()
+    assert (process.returncode, numbers_in(gcs)) == (0, [0, 1, 2, 3])
+
+
+def test_an_outbox_drains_after_a_kill_although_another_program_took_the_last_byte(gcs, cli, small_disk, start):
+    gcs.stop()
+    process = start(box := small_disk("8m"), 60_000, 150)
+    read_until(process, "No space left")
+    process.kill()
+    process.wait()
+    kept = records_on_disk(outbox=box)
+    fill(box.with_name("log"))
+    gcs.start()
+    assert cli("outbox", "flush", "--outbox", box).code == 0
+    assert kept > 10_000
+    assert numbers_in(gcs) == list(range(kept))
+
+
+@pytest.mark.parametrize("ending", ["timeout", "signal", "refusals"])
+def test_a_wait_for_room_ends_and_says_where_to_go_on(gcs, cli, small_disk, start, tmp_path, ending):
+    fault = gcs.fail("upload", status=403 if ending == "refusals" else 503, times=None)
+    process = start(box := small_disk("2m"), 20_000, 150, *(["--timeout", "3s"] if ending == "timeout" else []))
+    if ending == "signal":
+        read_until(process, "No space left")
+        process.send_signal(signal.SIGTERM)
+    assert process.wait(timeout=60) == 1
+    line = int(re.search(r"again from line ([\d,]+)\.", process.stderr.read().decode())[1].replace(",", ""))
+    fault.remove()
+    rest = b"".join((tmp_path / "in").read_bytes().splitlines(keepends=True)[line - 1 :])
+    assert cli("write", DEST, "--outbox", box, stdin=rest).code == 0
+    assert numbers_in(gcs) == list(range(20_000))
+    assert outbox(outbox=box).entries == []
