@@ -115,7 +115,7 @@ def test_version_does_not_cost_a_request_a_version(gcs):
     for name in ["k", "k.2026", "k.csv", *(f"k.{number}" for number in range(1, 200))]:
         gcs.put("drop", name, "old")
     assert bucketline.put("gs://drop/k", data="new", if_exists="version").object_key == "k.200"
-    assert operations(gcs) == ["upload", "list", "upload"]
+    assert operations(gcs) == ["upload", "stat", "list", "upload"]
 
 
 @pytest.mark.parametrize("rule", ["version", "timestamp"])

@@ -132,7 +132,7 @@ def test_attributes_are_kept(gcs, bucket, native):
     bucketline.move("gs://drop/a", f"gs://{bucket}/b")
     moved = gcs.object(bucket, "b")
     assert {name: getattr(moved, name) for name in kept} == kept
-    assert (moved.data, moved.metadata["id"], moved.kms_key) == (packed, "01", KMS_KEY if bucket == "drop" else None)
+    assert (moved.data, moved.metadata["id"], moved.kms_key) == (packed, "01", KMS_KEY)
     assert gcs.names("drop", "a") == []
 
 

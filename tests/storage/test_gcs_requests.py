@@ -29,7 +29,7 @@ def store(gcs):
     return bucket()
 
 
-@pytest.mark.parametrize("status", [408, 429, 500, 503])
+@pytest.mark.parametrize("status", [408, 409, 429, 500, 503])
 def test_a_passing_status_is_retried(gcs, store, status):
     gcs.fail(status=status, html=True)
     assert store.stat("a").size == 100_000

@@ -134,13 +134,6 @@ def test_a_source_overwritten_between_copy_and_delete_stays(gcs, store):
     assert (gcs.get("lake", "source"), gcs.get("drop", "moved")) == (b"new", b"data")
 
 
-def test_a_copy_keeps_its_kms_key_only_within_the_bucket(gcs, store):
-    key = "projects/p/locations/l/keyRings/r/cryptoKeys/k"
-    source = store.put("a", b"data", attributes=Attributes(kms_key_name=key))
-    assert copy_object(store, source, store, "b").kms_key_name.startswith(key)
-    assert copy_object(store, source, bucket("drop"), "b").kms_key_name is None
-
-
 @pytest.fixture(params=[412, 403])
 def creator(gcs, request):
     """May only create in lake, on a server that refuses a taken name with either status."""

@@ -36,6 +36,8 @@ class PreconditionFailed(BucketlineError):
     """The name does not hold the generation that the write or delete was conditioned on."""
 
     code = "precondition_failed"
+    holder: Any = None
+    """The object that was seen under the name instead, if the store looked."""
 
 
 class AlreadyExists(PreconditionFailed):
@@ -51,7 +53,7 @@ class PermissionDenied(BucketlineError):
 
 
 class Unconfirmed(PermissionDenied):
-    """A reply was lost, the name is now taken, and the identity may not look at what holds it."""
+    """A reply was lost, the name is known to be taken, and the identity may not look at what holds it."""
 
     code = "unconfirmed"
 

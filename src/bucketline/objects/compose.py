@@ -15,11 +15,11 @@ from bucketline.core.pools import Pool
 from bucketline.core.results import Result
 from bucketline.objects.content import ChunkReader, Chunks, content_of
 from bucketline.objects.content_types import content_type_of
-from bucketline.objects.crc import joined_checksum
 from bucketline.objects.if_exists import IfExists, Write, WriteIntent, Writer, holds
 from bucketline.objects.options import ComposeOptions
 from bucketline.storage.address import STATE_FOLDER, Address, resolve
-from bucketline.storage.store import ABSENT, Attributes, ObjectInfo, Store, checksum_of, find, objects_under
+from bucketline.storage.crc import joined_checksum
+from bucketline.storage.store import ABSENT, Attributes, ObjectInfo, Store, find, objects_under
 from bucketline.storage.transfer import discard, is_gcs
 
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ def compose(options: ComposeOptions) -> ComposeResult:
     attributes = _attributes(parts, dest, options)
 
     def checksum() -> str:
-        return joined_checksum((checksum_of(store, part), part.size) for part in parts)
+        return joined_checksum(store, parts)
 
     def has_content(info: ObjectInfo) -> bool:
         return holds(store, info, sum(part.size for part in parts), checksum)

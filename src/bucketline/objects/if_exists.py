@@ -13,7 +13,6 @@ from typing import Literal, Self
 
 from pydantic import Field
 
-from bucketline.core import deadline
 from bucketline.core.errors import (
     AlreadyExists,
     BucketlineError,
@@ -23,11 +22,15 @@ from bucketline.core.errors import (
     Unconfirmed,
 )
 from bucketline.core.options import Options
-from bucketline.storage.store import ABSENT, ObjectInfo, Store, checksum_of, find
+from bucketline.storage.retry import rounds
+from bucketline.storage.store import ABSENT, HalfMoved, ObjectInfo, Store, find
+from bucketline.storage.store import holds as holds
 
 IfExists = Literal["error", "overwrite", "ignore", "version", "timestamp"]
 
 REMEMBERED_NAMES = 10_000
+ROUNDS = 30
+"""How often a write may lose its name to another writer. Some writer wins each round."""
 
 _NUMBER = re.compile(r"[1-9][0-9]*")
 
@@ -62,6 +65,8 @@ class Write:
     """Whether an object has the size and checksum of what would be written."""
     first_try: bool = False
     """The intent has never been used, so there is no earlier write to look for."""
+    is_own: Callable[[ObjectInfo], bool] | None = None
+    """Knows the object of an earlier try, for a write that would not have the same content a second time."""
 
 
 @dataclass(frozen=True)
@@ -71,10 +76,6 @@ class Written:
     outcome: Literal["created", "done", "ignored"]
     info: ObjectInfo | None
     """What the name holds. None only if the write was ignored and the identity may not read."""
-
-
-def holds(store: Store, info: ObjectInfo, size: int, checksum: Callable[[], str]) -> bool:
-    return info.size == size and checksum_of(store, info) == checksum()
 
 
 class Writer:
@@ -87,34 +88,45 @@ class Writer:
         self._lock = threading.Lock()
 
     def write(self, key: str, write: Write) -> Written:
-        while True:
-            deadline.check()
-            if written := self._create(key, write) or self._settle(key, write):
-                return written
+        for _ in rounds(ROUNDS):
+            outcome = self._attempt(key, write)
+            if isinstance(outcome, PreconditionFailed):
+                outcome = self._settle(key, write, outcome)
+            if isinstance(outcome, Written):
+                return outcome
+            last = outcome
+        raise self._contended(key, last)
 
-    def _create(self, key: str, write: Write) -> Written | None:
+    def _attempt(self, key: str, write: Write, generation: int = ABSENT) -> Written | PreconditionFailed:
         # A folder takes in the whole file before it refuses the name, and looking there is free.
-        if self._store.bucket is None and find(self._store, key):
-            return None
+        if generation == ABSENT and self._store.bucket is None and find(self._store, key):
+            return AlreadyExists(f"{self._store.url(key)} already exists.")
         try:
-            return _attempt(write, key, ABSENT)
+            return Written(key, "created", write.attempt(key, generation))
         except Unconfirmed:
             if self.if_exists != "ignore":
                 raise
             return Written(key, "ignored", None)  # Whoever took the name, it is to be left as it is.
+        except PreconditionFailed as conflict:
+            if isinstance(conflict, HalfMoved) and self.if_exists != "ignore":
+                return Written(key, "done", conflict.holder)
+            if conflict.holder and self._is_own(conflict.holder, write):
+                return Written(key, "created" if write.first_try else "done", conflict.holder)
+            return conflict
 
-    def _settle(self, key: str, write: Write) -> Written | None:
-        """Deal with a taken name. None if it changed meanwhile, so that the write must start over."""
+    def _settle(self, key: str, write: Write, conflict: PreconditionFailed) -> Written | PreconditionFailed:
+        """Deal with a taken name. A conflict if it changed meanwhile, so that the write must start over."""
         if write.first_try and self.if_exists in ("version", "timestamp"):
             return self._write_beside(key, write)
         try:
-            holder = self._store.stat(key)
-            if self._is_own(holder, write) or (self.if_exists == "error" and write.has_content(holder)):
+            holder = conflict.holder or self._store.stat(key)
+            is_own = conflict.holder is None and self._is_own(holder, write)
+            if is_own or (self.if_exists == "error" and write.has_content(holder)):
                 return Written(key, "done", holder)
         except NotFound:
             if find(self._store, key):  # Then it is the source that has gone.
                 raise
-            return None
+            return conflict
         except PermissionDenied:
             if self.if_exists == "ignore":
                 return Written(key, "ignored", None)
@@ -122,32 +134,37 @@ class Writer:
                 raise self._taken(key, "and this identity may not read it to compare") from None
             raise
         if self.if_exists == "error":
-            raise self._taken(key, "with other content")
+            raise self._taken(key, "with other content or encryption" if self._store.bucket else "with other content")
         if self.if_exists == "ignore":
             return Written(key, "ignored", holder)
         if self.if_exists == "overwrite":
-            return _attempt(write, key, holder.generation)
+            return self._attempt(key, write, holder.generation)
         return self._write_beside(key, write)
 
     def _write_beside(self, key: str, write: Write) -> Written:
         taken: set[int] = set()
         must_list = not write.first_try or (self.if_exists == "version" and key not in self._last_suffixes)
-        while True:
-            deadline.check()
+        for conflicts in rounds(ROUNDS):
             if must_list:
                 for suffix, sibling in self._siblings(key):
-                    if self._is_own(sibling, write):
+                    if not write.first_try and self._is_own(sibling, write):
                         return Written(sibling.key, "done", sibling)
                     taken.add(suffix)
-            suffix = self._reserve(key, write.intent.millis if self.if_exists == "timestamp" else 1, taken)
+            # Without a listing, growing steps get past a long run of taken times.
+            step = 0 if must_list else conflicts**2
+            lowest = write.intent.millis + step if self.if_exists == "timestamp" else 1
+            suffix = self._reserve(key, lowest, taken)
             try:
-                if written := self._create(f"{key}.{suffix}", write):
-                    return written
+                outcome = self._attempt(f"{key}.{suffix}", write)
             except BucketlineError:
                 self._give_back(key, suffix)
                 raise
+            if isinstance(outcome, Written):
+                return outcome
+            last = outcome
             taken.add(suffix)
             must_list = not write.first_try or self.if_exists == "version"
+        raise self._contended(key, last)
 
     def _names_after(self, key: str) -> Iterable[ObjectInfo | str | None]:
         return self._store.list(f"{key}.", delimiter="/")
@@ -173,11 +190,18 @@ class Writer:
                 self._last_suffixes[key] = suffix - 1
 
     def _is_own(self, info: ObjectInfo, write: Write) -> bool:
-        if write.first_try:
-            return False
         if self._store.bucket is None:  # A file has no metadata to keep a write id in.
-            return write.has_content(info)
-        return info.write_id == write.intent.write_id
+            return not write.first_try and write.has_content(info)
+        if write.is_own:
+            return write.is_own(info)
+        # The id alone proves nothing: other clients keep an object's metadata when they give it new bytes.
+        return info.write_id == write.intent.write_id and write.has_content(info)
+
+    def _contended(self, key: str, last: PreconditionFailed) -> PreconditionFailed:
+        return PreconditionFailed(
+            f"Gave up on {self._store.url(key)} after {ROUNDS} conflicts in a row; run again when fewer writers "
+            f"share the name. The last: {last.__cause__ or last}"
+        )
 
     def _taken(self, key: str, detail: str) -> AlreadyExists:
         return AlreadyExists(
@@ -210,10 +234,3 @@ def _numbered_in(folder: str) -> dict[str, list[str]]:
             if _NUMBER.fullmatch(suffix):
                 numbered.setdefault(key, []).append(entry.path)
     return numbered
-
-
-def _attempt(write: Write, key: str, generation: int) -> Written | None:
-    try:
-        return Written(key, "created", write.attempt(key, generation))
-    except PreconditionFailed:
-        return None

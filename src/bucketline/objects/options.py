@@ -1,6 +1,7 @@
 """The options of get, put, list, delete, compose, copy and move."""
 
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -14,6 +15,7 @@ from bucketline.objects.outbox.options import ForwardingOptions, OutboxFolder
 from bucketline.objects.sign_options import Lifetime
 from bucketline.storage.address import Address
 from bucketline.storage.connection import DISCOVERY_LIMIT, AccessOptions, Location, Place, checked_path, scheme_of
+from bucketline.storage.kms import NO_KEY
 
 
 def _listed(value: object) -> object:
@@ -34,6 +36,13 @@ def _local_target(path: str | Path, info: ValidationInfo) -> str:
     return "-" if path == "-" else os.path.join(os.path.abspath(base_folder(info) or ""), os.path.expanduser(path))
 
 
+def _kms_key(name: str) -> str:
+    if name != NO_KEY and not re.fullmatch(r"projects/.+/locations/.+/keyRings/.+/cryptoKeys/.+", name):
+        raise ValueError(f"Write projects/P/locations/L/keyRings/R/cryptoKeys/K, or {NO_KEY}")
+    return name
+
+
+KmsKey = Annotated[Annotated[str, AfterValidator(_kms_key)] | None, Flag(metavar="KEY")]
 Masks = Annotated[Sequence[str] | str, AfterValidator(_listed), Flag(metavar="MASK")]
 LocalTarget = Annotated[str | Path, BeforeValidator(_not_blank), AfterValidator(_local_target)]
 StorageClass = Annotated[
@@ -127,7 +136,7 @@ class PutSettings(Writing, ForwardingOptions, AccessOptions):
     )
     cache_control: HeaderText | None = Field(default=None, description="The Cache-Control header to serve it with.")
     storage_class: StorageClass | None = Field(default=None, description="The storage class, if not the bucket's.")
-    kms_key: str | None = Field(default=None, description="The resource name of a Cloud KMS key to encrypt it with.")
+    kms_key: KmsKey = Field(default=None, description="The Cloud KMS key to encrypt it with, if not the bucket's.")
     metadata: Pairs = Field(default={}, description="Custom metadata.")
     sign: bool = Field(default=False, description="Also give a signed URL that downloads the object.")
     expires: Lifetime = Field(default=3600, description="How long the signed URL works, at most 7d.")
@@ -172,6 +181,10 @@ class ComposeOptions(Writing, Wildcards, AccessOptions):
         default=None, description="The content type. By default it is the one that the parts share."
     )
     metadata: Pairs = Field(default={}, description="Custom metadata.")
+    kms_key: KmsKey = Field(
+        default=None,
+        description="The Cloud KMS key of the result, or none for the bucket's default. By default it is the parts'.",
+    )
 
     def parts(self) -> list[str | Path | Location]:
         return [self.sources] if isinstance(self.sources, str | Path | Location) else list(self.sources)
@@ -182,3 +195,8 @@ class RelocateOptions(Filters, Conflicts, Wildcards, ClusterOptions):
 
     source: Place = Field(kw_only=False, description="An object, a folder ending in /, or a pattern.")
     dest: Place = Field(kw_only=False, description="A folder ending in /, or the new name of one object.")
+    kms_key: KmsKey = Field(
+        default=None,
+        description="The Cloud KMS key of the copies, or none for the bucket's default. "
+        "By default an object with a key gets another bucket's default key, or else keeps its own.",
+    )

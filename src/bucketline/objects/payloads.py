@@ -14,7 +14,7 @@ from bucketline.objects import pipes
 from bucketline.objects.content_types import UNKNOWN
 from bucketline.objects.options import PutOptions
 from bucketline.storage.folder import FolderStore
-from bucketline.storage.store import CHUNK_BYTES, Checksum, Readable, checksum_of
+from bucketline.storage.store import CHUNK_BYTES, Checksum, Readable, checksum_of, start_of
 
 REPLAYABLE_BYTES = 16 << 20
 """An upload reads this much before GCS can say that the name is taken."""
@@ -72,7 +72,7 @@ class Stream:
 
     def __init__(self, stream: Any) -> None:
         self._stream = stream
-        self._start = stream.tell() if hasattr(stream, "seekable") and stream.seekable() else None
+        self._start = start_of(stream)
         self._held: list[bytes] = []
         self._replay: deque[bytes] = deque()
         self._size = 0

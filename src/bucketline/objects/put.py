@@ -8,13 +8,14 @@ from bucketline.core.errors import BucketlineError, UsageError
 from bucketline.core.operation import operation
 from bucketline.core.results import Result
 from bucketline.objects.content_types import content_type_of
-from bucketline.objects.if_exists import IfExists, Write, WriteIntent, Writer, Written, holds
+from bucketline.objects.if_exists import IfExists, Write, WriteIntent, Writer, Written
 from bucketline.objects.options import PutOptions
 from bucketline.objects.payloads import Payload, payload_of
 from bucketline.storage.address import Address, resolve
+from bucketline.storage.kms import NO_KEY
 from bucketline.storage.names import check_name
 from bucketline.storage.retry import rereading
-from bucketline.storage.store import Attributes, ObjectInfo, Readable
+from bucketline.storage.store import Attributes, ObjectInfo, Readable, holds
 
 log = logging.getLogger(__name__)
 
@@ -105,7 +106,7 @@ def _attributes(options: PutOptions, dest: Address, payload: Payload) -> Attribu
         content_encoding=options.content_encoding,
         cache_control=options.cache_control,
         storage_class=options.storage_class,
-        kms_key_name=options.kms_key,
+        kms_key_name=None if options.kms_key == NO_KEY else options.kms_key,
         metadata=options.metadata,
     )
 

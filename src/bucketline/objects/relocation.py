@@ -9,13 +9,14 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from bucketline.core.errors import AlreadyExists, InvalidRequest, NotFound
+from bucketline.core.errors import AlreadyExists, InvalidRequest, NotFound, PermissionDenied
 from bucketline.objects.content import ChunkReader, content_of, is_saved_as
 from bucketline.objects.content_types import content_type_of
-from bucketline.objects.if_exists import BulkWriter, Write, WriteIntent, holds, stable_id
+from bucketline.objects.if_exists import BulkWriter, Write, WriteIntent, stable_id
 from bucketline.storage.address import Address
+from bucketline.storage.kms import NO_KEY, lacks_key
 from bucketline.storage.retry import rereading
-from bucketline.storage.store import ABSENT, CHUNK_BYTES, ObjectInfo, checksum_of, find
+from bucketline.storage.store import ABSENT, CHUNK_BYTES, ObjectInfo, checksum_of, find, holds
 from bucketline.storage.transfer import copy_object, discard, move_object, one_identity
 
 log = logging.getLogger(__name__)
@@ -35,6 +36,7 @@ class Relocation:
     moves: bool
     writer: BulkWriter
     dry_run: bool = False
+    kms_key: str | None = None
 
     @property
     def is_bulk(self) -> bool:
@@ -88,7 +90,17 @@ class Relocation:
             if self.dest.is_local and info.content_encoding == "gzip":
                 return self._unpack(info, key, generation)
             transfer = move_object if self.moves else copy_object
-            return transfer(origin, info, target, key, if_generation=generation, write_id=write_id)
+            try:
+                return transfer(
+                    origin, info, target, key, if_generation=generation, write_id=write_id, kms_key=self.kms_key
+                )
+            except (InvalidRequest, PermissionDenied) as refusal:
+                if self.kms_key or not info.kms_key_name or "KMS" not in str(refusal):
+                    raise
+                raise type(refusal)(
+                    f"{refusal} If the source's key cannot be used there, give another with --kms-key KEY, "
+                    f"or drop it with --kms-key {NO_KEY}."
+                ) from None
 
     def _unpack(self, info: ObjectInfo, key: str, generation: int) -> ObjectInfo:
         """A file cannot say that it is encoded, so it gets the content itself."""
@@ -112,7 +124,9 @@ class Relocation:
         return _large_transfers if uploads and info.size > CHUNK_BYTES else nullcontext()
 
     def _is_copy(self, info: ObjectInfo, other: ObjectInfo) -> bool:
-        if self.dest.is_local:
+        if not self.dest.is_local and lacks_key(other, info, self.kms_key):
+            return False
+        if self.dest.is_local or (info.content_encoding == "gzip" and other.content_encoding != "gzip"):
             return is_saved_as(self.source.store, info, self.dest.store, other)
         return holds(self.dest.store, other, info.size, lambda: checksum_of(self.source.store, info))
 

@@ -6,28 +6,28 @@ never waits for the client to load, and work which writes loads it while other t
 
 import heapq
 import uuid
-from collections.abc import Callable, Iterator, Sequence
-from datetime import UTC, datetime
+from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import quote
 
 import msgspec
+from msgspec.structs import replace
 
-from bucketline.core.errors import (
-    AlreadyExists,
-    BucketlineError,
-    InvalidRequest,
-    NotFound,
-    PermissionDenied,
-    PreconditionFailed,
-    Unconfirmed,
-)
+from bucketline.core.errors import InvalidRequest, NotFound
 from bucketline.storage.connection import Access
+from bucketline.storage.crc import joined_checksum
 from bucketline.storage.gcs_client import client_for, connect, describe, described
+from bucketline.storage.gcs_conflicts import (
+    ConditionalWrite,
+    despite_passing_conflicts,
+    explain_refused_delete,
+    look_after_move,
+)
 from bucketline.storage.gcs_download import GcsDownload
-from bucketline.storage.gcs_requests import Attempted, CannotReplace, Requests
+from bucketline.storage.gcs_requests import Attempted, Refused, Requests
 from bucketline.storage.gcs_upload import Upload
+from bucketline.storage.kms import without_version
 from bucketline.storage.names import check_name
 from bucketline.storage.store import (
     ABSENT,
@@ -37,7 +37,7 @@ from bucketline.storage.store import (
     Download,
     ObjectInfo,
     Readable,
-    find,
+    checksum_of,
 )
 
 if TYPE_CHECKING:
@@ -82,9 +82,9 @@ class GcsStore:
     def requests(self, verb: str, key: str, source_bucket: str | None = None) -> Requests:
         return Requests(Attempted(verb, self.bucket, key, source_bucket), self.access.retry_for)
 
-    def stat(self, key: str) -> ObjectInfo:
+    def stat(self, key: str, generation: int | None = None) -> ObjectInfo:
         check_name(key)
-        url = self._api_url(f"/{quote(key, safe='')}", projection="noAcl")
+        url = self._api_url(f"/{quote(key, safe='')}", projection="noAcl", generation=str(generation or ""))
         return self.requests("read", key)(lambda: self._get(url, ObjectInfo))
 
     def list(self, prefix: str, *, delimiter: str | None = None, start: str = "") -> Iterator[ObjectInfo | str]:
@@ -103,7 +103,8 @@ class GcsStore:
 
     def open(self, info: ObjectInfo) -> Download:
         url = self._api_url(f"/{quote(info.key, safe='')}", "/download", alt="media", generation=str(info.generation))
-        return GcsDownload(self.transport, url, self.url(info.key), info, self.requests("read", info.key))
+        look_up = partial(self.stat, info.key, info.generation)
+        return GcsDownload(self.transport, url, self.url(info.key), info, self.requests("read", info.key), look_up)
 
     def _api_url(self, path: str = "", service: str = "", /, **query: str | None) -> str:
         query["userProject"] = self.access.billing_project
@@ -123,48 +124,40 @@ class GcsStore:
         write_id: str | None = None,
         unique: bool = False,
     ) -> ObjectInfo:
-        blob = self._blob_to_write(key, attributes or Attributes(), write_id)
-        requests = self.requests("write", key)
-        upload = Upload(self.transport, blob, data, if_generation, requests)
-        try:
-            return self._write_once(blob, if_generation, requests, upload.send)
-        except (AlreadyExists, Unconfirmed):
-            if not unique:
-                raise
-        try:
-            if found := find(self, key):
-                return found
-        except PermissionDenied:
-            pass
-        return ObjectInfo(key=key, size=upload.whole_size(), generation=0, created=datetime.now(UTC))
+        write = self._write("write", key, if_generation, write_id)
+        blob = self._blob_to_write(key, attributes or Attributes(), write.write_id)
+        upload = Upload(self.transport, blob, data, if_generation, write.requests)
+        return write.run(upload.send, upload.whole_size, upload.whole_checksum, unique=unique, rewind=upload.rewind)
 
     def delete(self, key: str, *, if_generation: int) -> None:
         blob, requests = self.blob(key), self.requests("delete", key)
         try:
             requests(lambda: blob.delete(if_generation_match=if_generation, retry=None))
-        except NotFound:
-            if not requests.in_doubt:
-                raise
+        except (Refused, NotFound) as refusal:
+            error = explain_refused_delete(self, key, if_generation, refusal)
+            if not (isinstance(error, NotFound) and requests.in_doubt):
+                raise error from None
 
     def move(self, source: ObjectInfo, key: str, *, if_generation: int = ABSENT) -> ObjectInfo:
         if not self.moves_natively:
             raise CannotMove
         check_name(key)
+        # Only the checksum can prove a move whose reply is lost, and by then the source is not there to give it.
+        source = replace(source, crc32c=checksum_of(self, source))
         blob, requests = self.blob(source.key), self.requests("move", source.key)
         conditions = {"if_generation_match": if_generation, "if_source_generation_match": source.generation}
+
+        def attempt() -> ObjectInfo:
+            try:
+                return describe(requests(lambda: self.google_bucket.move_blob(blob, key, retry=None, **conditions)))
+            except (Refused, NotFound, InvalidRequest) as refusal:
+                return look_after_move(self, source, key, if_generation, refusal, in_doubt=requests.in_doubt)
+
         try:
-            return describe(requests(lambda: self.google_bucket.move_blob(blob, key, retry=None, **conditions)))
-        except (NotFound, PreconditionFailed, InvalidRequest) as refusal:
-            still = find(self, source.key)
-            if still and still.generation == source.generation:
-                if isinstance(refusal, PreconditionFailed):
-                    raise self._conflict(key, if_generation) from None
-                self.moves_natively = False  # The source is there, so it is the method that is not.
-                raise CannotMove from None
-        moved = find(self, key) if requests.in_doubt else None
-        if moved and (moved.size, moved.crc32c) == (source.size, source.crc32c):
-            return moved
-        raise NotFound(f"{self.url(source.key)} was replaced or deleted after it was seen, so it was not moved.")
+            return despite_passing_conflicts(attempt)
+        except CannotMove:
+            self.moves_natively = False
+            raise
 
     def rewrite(
         self,
@@ -177,7 +170,8 @@ class GcsStore:
         write_id: str | None = None,
     ) -> ObjectInfo:
         """Copy on the server, as `put` writes. The copy has exactly `attributes`."""
-        blob, requests = self._blob_to_write(key, attributes, write_id), self.requests("copy to", key, origin.bucket)
+        write = self._write("copy to", key, if_generation, write_id, origin.bucket)
+        blob, requests = self._blob_to_write(key, attributes, write.write_id), write.requests
         pinned = origin.blob(source.key, generation=source.generation)
         step = partial(blob.rewrite, pinned, if_generation_match=if_generation, retry=None)
 
@@ -188,7 +182,7 @@ class GcsStore:
             return describe(blob)
 
         try:
-            return self._write_once(blob, if_generation, requests, copy)
+            return write.run(copy, lambda: source.size, partial(checksum_of, origin, source))
         except NotFound:
             raise NotFound(f"{origin.url(source.key)} was replaced or deleted after it was seen.") from None
 
@@ -202,7 +196,8 @@ class GcsStore:
         write_id: str | None = None,
     ) -> ObjectInfo:
         """Concatenate up to 32 generations on the server, as `put` writes. NotFound if one has gone."""
-        blob, requests = self._blob_to_write(key, attributes, write_id), self.requests("compose", key)
+        write = self._write("compose", key, if_generation, write_id)
+        blob, requests = self._blob_to_write(key, attributes, write.write_id), write.requests
         # Google's client would put the KMS key in the body, where GCS does not take it.
         destination = dict(blob._properties)
         query = {"ifGenerationMatch": str(if_generation), "kmsKeyName": destination.pop("kmsKeyName", None)}
@@ -215,45 +210,25 @@ class GcsStore:
             return described(reply, ObjectInfo)
 
         try:
-            return self._write_once(blob, if_generation, requests, concatenate)
+            return write.run(
+                concatenate, lambda: sum(each.size for each in sources), partial(joined_checksum, self, sources)
+            )
         except NotFound:
             raise NotFound(f"{requests.attempted}: a source was replaced or deleted after it was seen.") from None
 
-    def _blob_to_write(self, key: str, attributes: Attributes, write_id: str | None) -> "Blob":
+    def _write(
+        self, verb: str, key: str, if_generation: int, write_id: str | None, source_bucket: str | None = None
+    ) -> ConditionalWrite:
+        requests = self.requests(verb, key, source_bucket)
+        return ConditionalWrite(self, key, if_generation, requests, write_id or uuid.uuid4().hex, not write_id)
+
+    def _blob_to_write(self, key: str, attributes: Attributes, write_id: str) -> "Blob":
         blob = self.blob(key)
         for name in Attributes.__struct_fields__:
             if (value := getattr(attributes, name)) is not None:
                 setattr(blob, name, value)
-        if attributes.kms_key_name:  # An object names a version of its key, which a write may not.
-            blob.kms_key_name = attributes.kms_key_name.partition("/cryptoKeyVersions/")[0]
+        if attributes.kms_key_name:
+            blob.kms_key_name = without_version(attributes.kms_key_name)
         blob.content_type = attributes.content_type or "application/octet-stream"
-        blob.metadata = {**(attributes.metadata or {}), WRITE_ID: write_id or uuid.uuid4().hex}
+        blob.metadata = {**(attributes.metadata or {}), WRITE_ID: write_id}
         return blob
-
-    def _write_once(
-        self, blob: "Blob", if_generation: int, requests: Requests, write: Callable[[], ObjectInfo]
-    ) -> ObjectInfo:
-        """A retry is refused by its own first attempt if that landed, so a refusal in doubt needs a look."""
-        key, write_id = blob.name, blob.metadata[WRITE_ID]
-        try:
-            return write()
-        except CannotReplace:
-            if if_generation != ABSENT:
-                raise
-        except PreconditionFailed:
-            pass
-        try:
-            found = find(self, key) if requests.in_doubt else None
-        except PermissionDenied:
-            raise Unconfirmed(
-                f"{self.url(key)} exists, perhaps from this very write, whose reply was lost. "
-                "Telling needs roles/storage.objectViewer."
-            ) from None
-        if found and found.write_id == write_id:
-            return found
-        raise self._conflict(key, if_generation)
-
-    def _conflict(self, key: str, if_generation: int) -> BucketlineError:
-        if if_generation == ABSENT:
-            return AlreadyExists(f"{self.url(key)} already exists.")
-        return PreconditionFailed(f"{self.url(key)} has changed since it was seen, so it was not replaced.")

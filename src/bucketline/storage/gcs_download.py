@@ -1,5 +1,8 @@
 """Reading one generation from GCS, across as many connections as it takes."""
 
+import re
+from collections.abc import Callable
+
 from urllib3 import BaseHTTPResponse
 
 from bucketline.core.errors import ChecksumMismatch, NotFound, Unavailable
@@ -9,6 +12,7 @@ from bucketline.storage.store import CHUNK_BYTES, Download, ObjectInfo
 from bucketline.storage.transport import Transport
 
 _ENCODINGS = ("x-goog-stored-content-encoding", "Content-Encoding")
+_HASH = re.compile(r"\bcrc32c=([^,\s]+)")
 
 
 class GcsDownload(Download):
@@ -21,8 +25,12 @@ class GcsDownload(Download):
         name: str,
         info: ObjectInfo,
         requests: Requests,
+        look_up: Callable[[], ObjectInfo],
     ) -> None:
+        """`look_up` describes this generation afresh."""
         super().__init__(info)
+        self._look_up = look_up
+        self._expected = info.crc32c
         self._transport = transport
         self._media_url = media_url
         self._name = name
@@ -34,12 +42,29 @@ class GcsDownload(Download):
             requests(self._connect)  # Only the reply tells what form the bytes come in.
 
     def _fetch(self, limit: int) -> bytes:
-        if not self._ended and (data := self._requests(lambda: self._receive(limit))):
+        if self._ended:
+            return b""
+        if data := self._next(limit):
             return data
-        self._ended = True
-        if not self.transcoded and self.info.crc32c not in (None, str(self.checksum)):
+        if self._true_checksum() not in (None, str(self.checksum)):
             raise ChecksumMismatch(f"{self._name} arrived damaged: its crc32c differs. Try again.")
+        self._ended = True
         return b""
+
+    def _next(self, limit: int) -> bytes:
+        return self._requests(lambda: self._receive(limit))
+
+    def _true_checksum(self) -> str | None:
+        """None only on a server that keeps no checksums."""
+        if not self.transcoded:
+            return self._expected or self._look_up().crc32c
+        # GCS has no checksum of what it decompresses, so a second download must agree with the first.
+        with GcsDownload(
+            self._transport, self._media_url, self._name, self.info, self._requests, self._look_up
+        ) as again:
+            while data := again._next(CHUNK_BYTES):
+                again._count(data)
+            return str(again.checksum)
 
     def _receive(self, limit: int) -> bytes:
         if self.position == self.info.size and not self.transcoded and self._response is None and self.position:
@@ -65,6 +90,8 @@ class GcsDownload(Download):
         response = self._response = self._transport.stream("GET", self._media_url, None, headers)
         if response.headers.get("x-goog-generation") not in (None, str(self.info.generation)):
             raise NotFound(f"{self._name} was replaced after it was seen. Run again for the new version.")
+        if not self._expected and (stated := _HASH.search(response.headers.get("x-goog-hash", ""))):
+            self._expected = stated[1]
         stored_as, sent_as = (response.headers.get(name) for name in _ENCODINGS)
         transcoded = stored_as == "gzip" and sent_as != "gzip"
         if self._form_is_known and transcoded != self.transcoded:

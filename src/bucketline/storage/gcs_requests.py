@@ -16,9 +16,18 @@ _VIEWER, _CREATOR, _USER = (f"roles/storage.object{name}" for name in ("Viewer",
 _ROLE_FOR_PERMISSION = {"get": _VIEWER, "list": _VIEWER, "create": _CREATOR}
 _ROLE_FOR_VERB = {"read": _VIEWER, "list": _VIEWER, "write": _CREATOR}
 _WRITES = ("write", "copy to", "compose")
+_CONFLICT = "At least one of the pre-conditions you specified did not hold"
 
 
-class CannotReplace(errors.PermissionDenied):
+class Refused(errors.PermissionDenied):
+    """A refusal that is a policy's, unless the name turns out to be taken or changed."""
+
+
+class ConflictReported(Refused):
+    """In the words that GCS has for a real conflict."""
+
+
+class CannotReplace(ConflictReported):
     """The name is taken, and the identity may create but not delete."""
 
 
@@ -51,7 +60,8 @@ class Attempted:
         if status == 404:
             return errors.NotFound(f"{self}: it does not exist, or was replaced after it was seen.")
         if status == 412:
-            return errors.PreconditionFailed(f"{self}: it has changed since it was seen, so it was left alone.")
+            remedy = f"Check the policies of the bucket {self.bucket} and of its organization."
+            return (ConflictReported if _CONFLICT in detail else Refused)(f"{said} {remedy}")
         if status == 400 and "crc32c" in detail.lower():
             return errors.ChecksumMismatch(f"{self}: the bytes were damaged on the way.")
         if status == 400 and "requester pays" in detail.lower():
@@ -69,6 +79,13 @@ class Attempted:
             remedy = f"Grant {role} on the bucket {bucket}."
         elif "serviceusage" in detail:
             remedy = "Grant roles/serviceusage.serviceUsageConsumer on the project that pays."
+        elif "billing account" in detail.lower():
+            remedy = "Billing is closed or disabled, which no role changes. Restore the project's billing account."
+        elif re.search(r"vpcServiceControls|VPC Service Controls|prohibited by organization's policy", detail):
+            remedy = (
+                "A VPC Service Controls perimeter blocks the request, which no role changes. "
+                "Run inside the perimeter, or have its administrator admit the request."
+            )
         elif re.search(r"\b(retention|hold)\b", detail, re.IGNORECASE):
             remedy = "The bucket's retention policy or a hold protects it."
         elif re.search(r"\bscopes?\b", detail):
@@ -94,7 +111,7 @@ class Requests:
             try:
                 return request()
             except HttpError as refusal:
-                self.in_doubt |= refusal.status == 408 or refusal.status >= 500
+                self.in_doubt |= refusal.status in (408, 409) or refusal.status >= 500
                 raise self.attempted.explain(refusal) from None
             except errors.Unavailable as fault:
                 self.in_doubt |= not isinstance(fault, Unreachable)

@@ -13,7 +13,7 @@ from bucketline.storage.gcs_client import describe, described
 from bucketline.storage.gcs_requests import Requests
 from bucketline.storage.network import HttpError
 from bucketline.storage.retry import READS
-from bucketline.storage.store import Checksum, ObjectInfo, Readable
+from bucketline.storage.store import Checksum, ObjectInfo, Readable, start_of
 from bucketline.storage.transport import Transport
 
 if TYPE_CHECKING:
@@ -38,6 +38,8 @@ class _Part:
     pieces: list[bytes]
     size: int
     is_last: bool
+    checksum: str
+    """Of the upload up to the end of this part."""
 
     def tail(self, size: int) -> list[memoryview]:
         skipped, views = self.size - size, []
@@ -65,42 +67,55 @@ class Upload:
             "retry": None,
         }
         self._stream: Any = io.BytesIO(data) if isinstance(data, bytes) else data
+        self._start = start_of(self._stream)
         self._size = 0
-        self._ended = False
+        self._checksum = Checksum()
+        self._part = self._next_part()
 
     def send(self) -> ObjectInfo:
-        start = self._stream.tell() if hasattr(self._stream, "seekable") and self._stream.seekable() else None
-        part = self._next_part()
-        if part.size <= SINGLE_REQUEST_BYTES:
-            return self._send_whole(b"".join(part.pieces))
+        if self._part.size <= SINGLE_REQUEST_BYTES:
+            return self._send_whole()
         for _ in range(READS):
             url = self._requests(lambda: self._blob.create_resumable_upload_session(**self._settings))
             session = _Session(self._transport, url, self._requests)
             with contextlib.suppress(_SessionLost):
-                while (resource := session.send(part)) is None:
-                    part.pieces.clear()  # Confirmed, so it need not be held beside the next.
-                    part = self._next_part()
+                while (resource := session.send(self._part)) is None:
+                    self._advance()
                 return described(resource, ObjectInfo)
             self._requests.in_doubt = True
-            if self._size > part.size:  # Earlier parts are no longer in hand.
-                if start is None:
-                    break
-                self._stream.seek(start)
-                self._size = 0
-                part = self._next_part()
+            if not self.rewind():
+                break
         # This kind of error lets a caller who can open the stream again start over.
         raise ChecksumMismatch(f"{self._requests.attempted}: the upload was lost or damaged on the way. Try again.")
 
+    def rewind(self) -> bool:
+        """Get ready to send again, if the first part is still in hand or can be read again."""
+        if self._size > self._part.size:
+            if self._start is None:
+                return False
+            self._stream.seek(self._start)
+            self._size, self._checksum = 0, Checksum()
+            self._advance()
+        return True
+
     def whole_size(self) -> int:
         """The length of the data, even if the upload ended before all of it was read."""
-        while not self._ended:
-            self._next_part()
+        while not self._part.is_last:
+            self._advance()
         return self._size
 
-    def _send_whole(self, data: bytes) -> ObjectInfo:
-        self._blob.crc32c = str(Checksum(data))
+    def whole_checksum(self) -> str:
+        self.whole_size()
+        return self._part.checksum
+
+    def _send_whole(self) -> ObjectInfo:
+        data, self._blob.crc32c = b"".join(self._part.pieces), self._part.checksum
         self._requests(lambda: self._blob.upload_from_string(data, **self._settings))
         return describe(self._blob)
+
+    def _advance(self) -> None:
+        self._part.pieces.clear()  # It need not be held beside the next.
+        self._part = self._next_part()
 
     def _next_part(self) -> _Part:
         """Whole parts, and then one that is shorter, perhaps empty."""
@@ -108,11 +123,11 @@ class Upload:
         pieces, missing = [], wanted
         while missing and (piece := self._stream.read(min(missing, PIECE_BYTES))):
             deadline.check()
+            self._checksum.update(piece)
             pieces.append(piece)
             missing -= len(piece)
         self._size += wanted - missing
-        self._ended = missing > 0
-        return _Part(pieces, wanted - missing, self._ended)
+        return _Part(pieces, wanted - missing, missing > 0, str(self._checksum))
 
 
 class _Session:
@@ -120,7 +135,6 @@ class _Session:
         self._transport = transport
         self._url = url
         self._requests = requests
-        self._checksum = Checksum()
         self._stored = 0
         self._in_doubt = False
         self.sent = 0
@@ -129,8 +143,6 @@ class _Session:
 
     def send(self, part: _Part) -> dict[str, Any] | None:
         """The first part that is not whole ends the upload, and returns the object."""
-        for piece in part.pieces:
-            self._checksum.update(piece)
         self.sent += part.size
         while self.resource is None and (part.is_last or self._stored < self.sent):
             self._requests(partial(self._attempt, part))
@@ -139,7 +151,7 @@ class _Session:
     def _attempt(self, part: _Part) -> None:
         last = part.is_last
         total = self.sent if last else "*"
-        headers = {"X-Goog-Hash": f"crc32c={self._checksum}"} if last else {}
+        headers = {"X-Goog-Hash": f"crc32c={part.checksum}"} if last else {}
         before = self._stored
         if self._in_doubt:
             self._put([], {**headers, "Content-Range": f"bytes */{total}"})

@@ -29,7 +29,7 @@ class Unreachable(Unavailable):
 
 
 def is_passing(status: int) -> bool:
-    return status in (408, 429) or (status >= 500 and status != 501)
+    return status in (408, 409, 429) or (status >= 500 and status != 501)
 
 
 class HttpError(Exception):

@@ -3,7 +3,7 @@
 import logging
 import random
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 from bucketline.core import deadline
@@ -14,6 +14,8 @@ T = TypeVar("T")
 FIRST_WAIT = 0.1
 LONGEST_WAIT = 10.0
 READS = 4
+FIRST_CONFLICT_WAIT = 0.02
+LONGEST_CONFLICT_WAIT = 0.25
 
 log = logging.getLogger(__name__)
 
@@ -48,3 +50,12 @@ def rereading(transfer: Callable[[], T]) -> T:
         except ChecksumMismatch as damage:
             log.debug("%s Starting over.", damage)
     return transfer()
+
+
+def rounds(count: int) -> Iterator[int]:
+    """The rounds of a loop that follows conflicts, with a random and growing pause between them."""
+    for number in range(count):
+        if number:
+            deadline.sleep(min(FIRST_CONFLICT_WAIT * 2**number, LONGEST_CONFLICT_WAIT) * random.random())
+        deadline.check()
+        yield number

@@ -2,15 +2,15 @@
 
 import base64
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime
-from typing import Protocol
+from typing import Any, Protocol
 
 import google_crc32c
 import msgspec
 
 from bucketline.core import deadline
-from bucketline.core.errors import BucketlineError, NotFound
+from bucketline.core.errors import AlreadyExists, BucketlineError, NotFound
 from bucketline.storage.retry import rereading
 
 ABSENT = 0
@@ -46,7 +46,8 @@ class ObjectInfo(Attributes, frozen=True, kw_only=True, rename="camel", gc=False
     """When the content was written. Unlike `updated`, a metadata edit leaves it alone."""
     updated: datetime | None = None
     crc32c: str | None = None
-    """Base64, as GCS gives it. A folder store knows it only for what it has just written."""
+    """Base64, as GCS gives it. A listing omits it under a customer-managed key, and a folder store knows it only for
+    what it has just written: compare through `checksum_of`."""
     etag: str | None = None
 
     @property
@@ -75,7 +76,7 @@ class Download(io.RawIOBase):
     """The stored bytes of one generation. They are verified only when `read` has returned b""."""
 
     transcoded = False
-    """The server removed `Content-Encoding: gzip` although asked not to, which defeats the checksum."""
+    """The server removed `Content-Encoding: gzip` although asked not to, so these are not the stored bytes."""
 
     def __init__(self, info: ObjectInfo) -> None:
         self.info = info
@@ -101,9 +102,12 @@ class Download(io.RawIOBase):
         except BucketlineError as failure:
             self._failure = failure
             raise
+        self._count(data)
+        return data
+
+    def _count(self, data: bytes) -> None:
         self.checksum.update(data)
         self.position += len(data)
-        return data
 
     def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
         data = self.read(len(buffer))
@@ -125,12 +129,25 @@ class Readable(Protocol):
     def read(self, size: int, /) -> bytes: ...
 
 
+def start_of(stream: Any) -> int | None:
+    """Where a stream stands, if it can be rewound to there."""
+    return stream.tell() if hasattr(stream, "seekable") and stream.seekable() else None
+
+
 class CannotMove(Exception):
     """The store cannot do this move atomically. Nothing was changed."""
 
 
+class HalfMoved(AlreadyExists):
+    """A move was refused and its source stays, yet the name holds the very copy that the move would make."""
+
+
 class Store(Protocol):
-    """Every write and delete is conditional, so nothing is replaced that the caller has not seen."""
+    """Every write and delete is conditional, so nothing is replaced that the caller has not seen.
+
+    PreconditionFailed and NotFound rest on evidence: the name was seen to be so or, to an identity that may not look,
+    the server said so in words. A refusal without that evidence is PermissionDenied, with the server's message.
+    """
 
     namespace: str
     """Equal for two stores in which equal keys are the same object."""
@@ -167,8 +184,9 @@ class Store(Protocol):
         """Publish all of `data`, or nothing.
 
         A name that does not hold `if_generation` raises PreconditionFailed (AlreadyExists for ABSENT).
-        A retry that meets its own earlier write succeeds. `unique` says that nobody else can have chosen this
-        name, so that finding it taken is success; an identity that cannot read back then gets generation 0.
+        A retry that meets its own write id, size and checksum succeeds. `unique` says that nobody else can have
+        chosen this name, so that size and checksum are enough. An identity that cannot read back then takes the
+        server's word that the name is taken, and gets generation 0.
         """
 
     def delete(self, key: str, *, if_generation: int) -> None:
@@ -203,9 +221,16 @@ def read_bytes(store: Store, info: ObjectInfo) -> bytes:
 
 
 def checksum_of(store: Store, info: ObjectInfo) -> str:
-    """The object's crc32c, which for a local file costs a read."""
+    """The object's crc32c, which costs a lookup if its listing had none, and for a local file a read."""
     if info.crc32c is not None:
         return info.crc32c
+    live = find(store, info.key) if store.bucket else None
+    if live and live.generation == info.generation and live.crc32c is not None:
+        return live.crc32c
     with store.open(info) as download:
         download.verify()
         return str(download.checksum)
+
+
+def holds(store: Store, info: ObjectInfo, size: int, checksum: Callable[[], str]) -> bool:
+    return info.size == size and checksum_of(store, info) == checksum()

@@ -6,11 +6,15 @@ from typing import TYPE_CHECKING, TypeGuard
 from msgspec.structs import replace
 
 from bucketline.core.errors import NotFound, PreconditionFailed
+from bucketline.storage.kms import key_for_copy
 from bucketline.storage.retry import rereading
 from bucketline.storage.store import ABSENT, CannotMove, ObjectInfo, Store
 
 if TYPE_CHECKING:
     from bucketline.storage.gcs import GcsStore
+
+_LOCATION_BOUND_CLASSES = ("MULTI_REGIONAL", "REGIONAL")
+"""Old names of STANDARD, each legal in one kind of location only."""
 
 
 def is_gcs(store: Store) -> TypeGuard["GcsStore"]:
@@ -32,10 +36,15 @@ def copy_object(
     *,
     if_generation: int = ABSENT,
     write_id: str | None = None,
+    kms_key: str | None = None,
 ) -> ObjectInfo:
-    """Copy the stored bytes and the attributes. NotFound is about the source, PreconditionFailed about `key`."""
-    # A key of one bucket may not be usable in another, which has a default of its own.
-    kept = source if origin.namespace == target.namespace else replace(source, kms_key_name=None)
+    """Copy the stored bytes and the attributes. NotFound is about the source, PreconditionFailed about `key`.
+
+    A source without a storage class or a KMS key takes the target's defaults.
+    """
+    kept = replace(source, kms_key_name=key_for_copy(origin, source, target, key, kms_key))
+    if source.storage_class in _LOCATION_BOUND_CLASSES and origin.namespace != target.namespace:
+        kept = replace(kept, storage_class="STANDARD")
     if is_gcs(origin) and is_gcs(target) and one_identity(origin, target):
         return target.rewrite(origin, source, key, if_generation=if_generation, attributes=kept, write_id=write_id)
 
@@ -55,12 +64,13 @@ def move_object(
     *,
     if_generation: int = ABSENT,
     write_id: str | None = None,
+    kms_key: str | None = None,
 ) -> ObjectInfo:
     """Rename where that is possible. Otherwise copy, and then delete the source if it is still the same."""
-    if origin.namespace == target.namespace and one_identity(origin, target):
+    if kms_key is None and origin.namespace == target.namespace and one_identity(origin, target):
         with contextlib.suppress(CannotMove):
             return origin.move(source, key, if_generation=if_generation)
-    copy = copy_object(origin, source, target, key, if_generation=if_generation, write_id=write_id)
+    copy = copy_object(origin, source, target, key, if_generation=if_generation, write_id=write_id, kms_key=kms_key)
     discard(origin, source)
     return copy
 

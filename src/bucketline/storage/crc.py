@@ -3,16 +3,18 @@
 import base64
 from collections.abc import Iterable
 
+from bucketline.storage.store import ObjectInfo, Store, checksum_of
+
 # Polynomials over GF(2), with the lowest power in the highest bit, as crc32c has them.
 _MODULUS = 0x82F63B78
 _ONE = 1 << 31
 _X_TO_THE_8 = _ONE >> 8
 
 
-def joined_checksum(parts: Iterable[tuple[str, int]]) -> str:
+def joined_checksum(store: Store, parts: Iterable[ObjectInfo]) -> str:
     value = 0
-    for checksum, size in parts:
-        value = _times(value, _shift_by(size)) ^ int.from_bytes(base64.b64decode(checksum))
+    for part in parts:
+        value = _times(value, _shift_by(part.size)) ^ int.from_bytes(base64.b64decode(checksum_of(store, part)))
     return base64.b64encode(value.to_bytes(4)).decode()
 
 
