@@ -1,5 +1,7 @@
 """Connections, requester-pays buckets and the least roles."""
 
+import re
+
 import pytest
 
 import bucketline
@@ -104,3 +106,23 @@ def test_each_side_of_a_copy_uses_its_own_identity(gcs):
     dest = Connection(bucket="lake", credentials=holding(gcs, "objectCreator"))
     assert bucketline.copy(source.at(), dest.at()).copied == 1
     assert contents(gcs, "lake") == {"a": "a"}
+
+
+@pytest.mark.parametrize("key", ["data/x.csv", "/data/x.csv", "data/", "data/*.csv"])
+def test_a_key_with_two_readings_is_refused_until_one_is_written_out(gcs, key):
+    fill(gcs, "data/x.csv", "data/data/x.csv")
+    data = Connection("gs://drop/data/")
+    for call in (
+        lambda: bucketline.delete(data.at(key), include="*" if key.endswith("/") else ()),
+        lambda: bucketline.move(key, "done/", connection=data),
+        lambda: bucketline.put(data.at(key), data="x", if_exists="overwrite"),
+    ):
+        with pytest.raises(errors.UsageError, match="ambiguous") as caught:
+            call()
+    assert len(gcs.names("drop")) == 2
+    outer, inner = re.findall(r"gs://[^\s,]+", str(caught.value))
+    assert "data/x.csv" in [each.name for each in bucketline.list(data.at(outer)).objects]
+    bucketline.move(data.at(inner), "gs://lake/")
+    assert contents(gcs, "lake") == {"x.csv": "data/data/x.csv"}
+    bucketline.delete(data.at("data/x.csv"))
+    assert gcs.names("drop") == []

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import pty
+import resource
 
 import pytest
 
@@ -93,3 +94,23 @@ def test_a_killed_move_is_finished_without_doubles(gcs, cli, rule):
     assert cli(*command).code == 0
     assert gcs.names("drop") == []
     assert sorted(contents(gcs, "lake").values()) == sorted(names + ["old"] * len(taken))
+
+
+def test_damage_never_reaches_standard_output(gcs, cli):
+    data = bytes(9 << 20)
+    gcs.put("drop", "a", data)
+    flip = gcs.flip_bit("download")
+    assert (cli("get", "gs://drop/a").data == data, flip.hits) == (True, 1)
+    gcs.flip_bit("download", times=None)
+    damaged = cli("get", "gs://drop/a")
+    assert (damaged.code, len(damaged.data)) == (1, 0)
+    assert cli("get", "gs://drop/a", "--stream").code == 1
+
+
+def test_an_object_too_large_for_the_temporary_folder_can_be_streamed(gcs, cli):
+    data = bytes(9 << 20)
+    gcs.put("drop", "a", data)
+    small_disk = {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))}
+    refused = cli("get", "gs://drop/a", **small_disk)
+    assert (refused.code, len(refused.data), "--stream" in refused.stderr) == (1, 0, True)
+    assert cli("get", "gs://drop/a", "--stream", **small_disk).data == data

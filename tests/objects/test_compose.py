@@ -1,11 +1,16 @@
 import gzip
+import re
+from functools import partial
 
 import pytest
 
 import bucketline
 from bucketline import errors
 from bucketline.core import deadline
+from bucketline.objects.if_exists import WriteIntent
 from tests.objects.helpers import KMS_KEY, contents, files_in, fill, operations, write_files
+from tests.storage.support import calls
+from tests.support import wait_until
 
 
 def parts(gcs, count, **attributes):
@@ -120,3 +125,44 @@ def test_mistakes_write_nothing(gcs, sources, dest, error):
     with pytest.raises(error):
         bucketline.compose(sources, dest)
     assert gcs.names("drop") == ["a"]
+
+
+def test_a_failed_step_waits_for_the_others_and_removes_what_they_make(gcs, caplog):
+    names = parts(gcs, 40)
+    slow = gcs.stall("compose", seconds=0.3)
+    gcs.fail("compose", status=400, when=lambda call: call is not calls(gcs, "compose")[0])
+    with pytest.raises(errors.InvalidRequest):
+        bucketline.compose("gs://drop/p/*", "gs://drop/all")
+    wait_until(lambda: all(call.status for call in gcs.calls))
+    assert (slow.hits, gcs.names("drop"), caplog.text) == (1, names, "")
+
+
+def test_an_intermediate_that_may_land_after_a_stop_is_named(gcs, caplog):
+    parts(gcs, 33)
+    gcs.stall("compose", seconds=600)
+    with deadline.within() as scope, pytest.raises(errors.Stopped):
+        gcs.before("compose", callback=lambda _: scope.stop())
+        bucketline.compose("gs://drop/p/*", "gs://drop/all")
+    assert f"gs://drop/{calls(gcs, 'compose')[0].name.rpartition('/')[0]}/" in caplog.text
+
+
+def test_an_append_that_is_retried_with_its_intent_appends_once_unless_it_was_edited_away(gcs):
+    fill(gcs, "log", "+")
+    append = partial(bucketline.compose, ["gs://drop/log", "gs://drop/+"], "gs://drop/log", if_exists="overwrite")
+    intent = WriteIntent.new()
+    assert append(intent=intent) == append(intent=intent)
+    assert gcs.get("drop", "log") == b"log+"
+    gcs.overwrite("drop", "log", "edit")
+    append(intent=intent)
+    assert gcs.get("drop", "log") == b"edit+"
+
+
+def test_parts_with_different_keys_need_a_choice(gcs):
+    fill(gcs, "p/1", kms_key=KMS_KEY)
+    fill(gcs, "p/2", kms_key=KMS_KEY + "2")
+    with pytest.raises(errors.UsageError) as caught:
+        bucketline.compose("gs://drop/p/", "gs://drop/all")
+    for choice in (choices := re.findall(r"--kms-key ([\w/]+)", str(caught.value))):
+        bucketline.compose("gs://drop/p/", "gs://drop/all", kms_key=choice, if_exists="overwrite")
+        assert (gcs.object("drop", "all").kms_key or "none") == choice
+    assert len(choices) == 3

@@ -1,43 +1,49 @@
-"""Each transfer here would outlast the test run's own limit, were the deadline not to stop it."""
+"""A deadline ends the work itself, wherever it waits."""
 
 import os
 
 import pytest
 
 import bucketline
-from bucketline import errors
+from tests.storage.support import ends_in_time, stopped_once_struck
 
 DATA = bytes(1 << 20)
 FAULTS = {
     "no answer": lambda gcs, operation: gcs.stall(operation, seconds=600),
     "stalled body": lambda gcs, operation: gcs.stall(operation, seconds=600, after=10),
-    "trickle": lambda gcs, operation: gcs.trickle(operation, bytes_per_second=1000),
+    "trickle": lambda gcs, operation: gcs.trickle(operation, bytes_per_second=10_000),
 }
 
 
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_download_is_stopped_and_leaves_no_file(gcs, tmp_path, fault):
     gcs.put("drop", "a", DATA)
-    FAULTS[fault](gcs, "download")
-    with pytest.raises(errors.DeadlineExceeded):
-        bucketline.get("gs://drop/a", tmp_path, timeout=0.3)
+    with stopped_once_struck(FAULTS[fault](gcs, "download")):
+        bucketline.get("gs://drop/a", tmp_path)
     assert list(tmp_path.iterdir()) == []
 
 
 @pytest.mark.parametrize("fault", ["no answer", "trickle"])
 def test_an_upload_is_stopped(gcs, fault):
-    FAULTS[fault](gcs, "upload")
-    with pytest.raises(errors.DeadlineExceeded):
-        bucketline.put("a", data=DATA, connection=bucketline.Connection(bucket="drop", timeout=0.3))
+    with stopped_once_struck(FAULTS[fault](gcs, "upload")):
+        bucketline.put("gs://drop/a", data=DATA)
     assert gcs.names("drop") == []
 
 
 def test_a_bulk_move_is_stopped_and_keeps_its_source(gcs, tmp_path):
     gcs.put("drop", "a", DATA)
-    FAULTS["trickle"](gcs, "download")
-    with pytest.raises(errors.DeadlineExceeded):
-        bucketline.move("gs://drop/", tmp_path, timeout=0.3)
+    with stopped_once_struck(FAULTS["stalled body"](gcs, "download")):
+        bucketline.move("gs://drop/", tmp_path)
     assert (gcs.names("drop"), list(tmp_path.iterdir())) == (["a"], [])
+
+
+@pytest.mark.parametrize("access", [{"timeout": 1}, {"connection": bucketline.Connection(bucket="drop", timeout=1)}])
+def test_a_timeout_is_such_a_deadline(gcs, access):
+    bucketline.put("gs://drop/a", data=DATA)  # Also loads what the next call needs, which would use up its time.
+    stall = FAULTS["no answer"](gcs, "upload")
+    with ends_in_time():
+        bucketline.put("gs://drop/b", data=DATA, **access)
+    assert stall.hits == 1
 
 
 def test_a_silent_standard_input_is_stopped(gcs, cli):

@@ -1,11 +1,13 @@
 """Patterns, locations and connections."""
 
 import re
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import bucketline
 from bucketline import Connection, Location, errors
 from bucketline.storage.address import resolve
 from bucketline.storage.connection import AccessOptions
@@ -125,3 +127,63 @@ def test_a_location_without_a_bucket_takes_the_other_s(gcs, tmp_path):
     assert resolve(bare, options, beside=Connection("gs://lake/team/").at("in/")).url == "gs://lake/team/out/"
     with pytest.raises(errors.UsageError, match="no bucket"):
         resolve(bare, options, beside=tmp_path)
+
+
+SERVERS = [
+    "jdbc:postgresql://db/shop?user=u&password=s3cret",
+    "jdbc:oracle:thin:u/s3cret@db:1521:shop",
+    "host=db dbname=shop password=s3cret",
+    "host=/var/run/postgresql password = s3cret",
+    "password=s3cret",
+    "Data Source=db;User Id=u;Pwd=s3cret",
+    "postgresql+psycopg2://u:s3cret@db/shop",
+    "oracle+cx_oracle://u:s3cret@db/shop",
+    " postgresql://u:s3cret@db/shop",
+    "postgresql:/u:s3cret@db/shop",
+    "app_user:s3cret@tcp(db)/shop",
+    "u/s3cret@db:1521/shop",
+    "gs://key:s3cret@lake/out/",
+]
+
+
+@pytest.mark.parametrize("place", [*SERVERS, "md:shop?token=s3cret", "duckdb:shop.db", "db.example.com:5432/shop"])
+def test_the_address_of_a_server_is_refused_and_not_repeated(tmp_path, monkeypatch, place):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "a.csv").write_text("id\n1\n")
+    attempts = [
+        lambda: bucketline.ingest("a.csv", place),
+        lambda: bucketline.ingest("a.csv", "out/", state=place),
+        lambda: bucketline.ingest("a.csv", "out/", after=f"move:{place}"),
+        lambda: bucketline.copy("a.csv", place),
+        lambda: bucketline.copy("a.csv", Path(place)),
+        lambda: bucketline.get("a.csv", place),
+        lambda: bucketline.list(place),
+        lambda: Connection(place),
+    ]
+    if place in SERVERS:
+        attempts.append(lambda: bucketline.put(place, data="x", connection=Connection(".")))
+    for attempt in attempts:
+        with pytest.raises(errors.UsageError) as caught:
+            attempt()
+        assert "s3cret" not in str(caught.value)
+    assert [path.name for path in tmp_path.iterdir()] == ["a.csv"]
+
+
+def test_the_command_line_shows_no_password(cli):
+    for words in (("put", SERVERS[2], "a"), ("put", SERVERS[6], "a"), ("ls", SERVERS[-1], "--json")):
+        finished = cli(*words)
+        assert (finished.code, "s3cret" in finished.stdout + finished.stderr) == (2, False)
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["./md:shop", "./host=a b=c", "export-2026-01-01T10:00.csv", "city=New York/year=2026/a", "me@home/a", "s/a:b"],
+)
+def test_an_unusual_path_is_still_a_path(tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    bucketline.put(name, data="x")
+    assert (tmp_path / name).read_text() == "x"
+
+
+def test_a_key_in_a_connection_may_start_like_a_scheme(gcs):
+    assert bucketline.put("user:7", data="x", connection=Connection("gs://lake/")).object_key == "user:7"

@@ -377,3 +377,21 @@ def test_a_local_run_loads_nothing_of_google_auth(tmp_path):
         "print([name for name in sys.modules if name.startswith(('google.auth', 'google.oauth2', 'cryptography'))])"
     )
     assert subprocess.check_output([sys.executable, "-c", script, tmp_path / "a"]) == b"[]\n"
+
+
+@pytest.mark.parametrize("kind", ["key", "user", "impersonation"])
+def test_the_quota_project_of_the_environment_outranks_a_files(gcs, account, user, tmp_path, monkeypatch, kind):
+    gcs.allow_token_creator(user, account)
+    login = {"type": "authorized_user", **login_of(user)}
+    impersonation = {
+        "type": "impersonated_service_account",
+        "service_account_impersonation_url": f"{gcs.endpoint}/v1/projects/-/serviceAccounts/{account.email}",
+        "source_credentials": login,
+    }
+    document = {"key": account.key, "user": login, "impersonation": impersonation}[kind]
+    path = written(tmp_path / "file.json", document | {"quota_project_id": "filed"})
+    caller(gcs, path)
+    monkeypatch.setenv("GOOGLE_CLOUD_QUOTA_PROJECT", "payer")
+    caller(gcs, path)
+    projects = [call.headers.get("x-goog-user-project") for call in calls(gcs, "stat")]
+    assert projects == [None if kind == "key" else "filed", "payer"]

@@ -19,8 +19,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from bucketline.core import deadline, errors
 from bucketline.storage.store import Attributes, read_bytes
 from bucketline.storage.transfer import copy_object, move_object
-from tests.storage.support import ONE_PART, bucket, calls, noise
-from tests.support import wait_until
+from tests.storage.support import ONE_PART, bucket, calls, noise, stopped_once_struck
 
 
 @pytest.fixture
@@ -149,10 +148,7 @@ def test_retention_is_not_taken_for_a_missing_role(gcs, store):
 )
 def test_a_deadline_stops_a_request_and_harms_no_later_one(gcs, store, name, fault):
     info = store.stat("a")
-    planned = fault(gcs)
-    with pytest.raises(errors.DeadlineExceeded), deadline.within() as scope:
-        late = errors.DeadlineExceeded("late")
-        threading.Thread(target=lambda: wait_until(lambda: planned.hits) and scope.stop(late)).start()
+    with stopped_once_struck(fault(gcs)):
         REQUESTS[name](bucket(retry_for=600), info)
     gcs.clear_faults()
     assert [found.key for found in store.list("")] == ["a"]
@@ -230,9 +226,27 @@ def tls_endpoint(tmp_path):
         server.shutdown()
 
 
-def test_https_verifies_the_server_s_certificate(tls_endpoint, tmp_path, monkeypatch):
-    with pytest.raises(errors.Unavailable, match=r"TLS failed.*certificate"):
-        bucket(endpoint=tls_endpoint, credentials={"access_token": "one"}, retry_for=0).stat("a")
-    monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(tmp_path / "ca.pem"))
-    found = bucket(endpoint=tls_endpoint, credentials={"access_token": "two"}).stat("a")
+@pytest.mark.parametrize(
+    ("variable", "path"), [("REQUESTS_CA_BUNDLE", "ca.pem"), ("CURL_CA_BUNDLE", "ca.pem"), ("REQUESTS_CA_BUNDLE", "")]
+)
+def test_an_untrusted_certificate_is_no_outage_and_its_ca_can_be_named(
+    tls_endpoint, tmp_path, monkeypatch, variable, path
+):
+    for name in ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"):
+        monkeypatch.delenv(name, raising=False)
+    access = {"endpoint": tls_endpoint, "credentials": {"access_token": "one"}}
+    with pytest.raises(errors.AuthenticationFailed, match=r"certificate is not trusted.*REQUESTS_CA_BUNDLE"):
+        bucket(**access).stat("a")
+    monkeypatch.setenv(variable, str(tmp_path / "missing.pem"))
+    with pytest.raises(errors.UsageError, match=variable):
+        bucket(**access)
+    (tmp_path / "756b76dc.0").symlink_to("ca.pem")  # In a folder, OpenSSL looks for the hash of CN=test.
+    monkeypatch.setenv(variable, str(tmp_path / path))
+    found = bucket(**access).stat("a")
     assert (found.generation, found.size) == (7, 0)
+
+
+def test_an_untrusted_token_server_is_no_outage(gcs, tls_endpoint):
+    key = gcs.service_account("loader").key | {"token_uri": f"{tls_endpoint}/token"}
+    with pytest.raises(errors.AuthenticationFailed, match="certificate is not trusted"):
+        bucket(credentials=key).stat("a")

@@ -3,12 +3,12 @@
 import io
 import sys
 from pathlib import Path
+from typing import Annotated
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from bucketline.cli import terminal
 from bucketline.cli.command import Command
-from bucketline.core.errors import UsageError
 from bucketline.core.options import Options
 from bucketline.core.results import counted, rfc3339
 from bucketline.objects.compose import ComposeResult, compose
@@ -26,10 +26,19 @@ from bucketline.objects.options import (
 from bucketline.objects.put import PutResult, put
 from bucketline.objects.relocate import CopyResult, MoveResult, RelocateResult, copy, move
 from bucketline.storage.connection import Place, scheme_of
+from bucketline.storage.paths import checked_path
+
+
+def _upload_path(path: str) -> str:
+    if scheme_of(path):
+        raise ValueError("put takes a local file and then its destination, but a URL came first")
+    return checked_path(path)
 
 
 class _PutPlaces(Options):
-    file: str = Field(kw_only=False, description="The local file to upload, or - for standard input.")
+    file: Annotated[str, AfterValidator(_upload_path)] = Field(
+        kw_only=False, description="The local file to upload, or - for standard input."
+    )
     dest: Place = Field(kw_only=False, description="The object to write, or the folder to put the file in.")
 
 
@@ -54,8 +63,6 @@ def _show_get(result: GetResult) -> None:
 
 
 def _put(arguments: PutArguments) -> PutResult:
-    if scheme_of(arguments.file):
-        raise UsageError(f"put takes a local file and then its destination, but {arguments.file} came first.")
     settings = {name: getattr(arguments, name) for name in arguments.model_fields_set - {"file"}}
     if arguments.file == "-":
         terminal.prompt_if_typed("Reading the content from the terminal, until Ctrl-D.")

@@ -5,6 +5,7 @@ import io
 import logging
 import os
 import posixpath
+import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from pathlib import Path
@@ -13,7 +14,7 @@ from typing import Annotated, Literal
 from pydantic import Field, PlainSerializer
 
 from bucketline.core import progress
-from bucketline.core.errors import LimitExceeded, NotFound, UsageError
+from bucketline.core.errors import DiskError, LimitExceeded, NotFound, UsageError
 from bucketline.core.operation import operation
 from bucketline.core.results import Result, Timestamp
 from bucketline.objects import pipes
@@ -25,12 +26,11 @@ from bucketline.objects.selection import as_text, shared_start
 from bucketline.storage.address import Address, is_state, resolve
 from bucketline.storage.connection import AccessOptions
 from bucketline.storage.retry import rereading
-from bucketline.storage.store import ObjectInfo, objects_under
+from bucketline.storage.store import CHUNK_BYTES, ObjectInfo, objects_under
 
 STANDARD_OUTPUT = "-"
 
-VERIFIED_FIRST_BYTES = 8 << 20
-"""An object up to this size is checked before any of it enters a pipe, from which nothing can be taken back."""
+SPOOL_MEMORY_BYTES = 8 << 20
 
 log = logging.getLogger(__name__)
 
@@ -71,7 +71,7 @@ def get(options: GetOptions) -> GetResult:
     if file is None:
         return GetResult(data=_read(source, info, options.max_data_size), metadata=metadata)
     if file == STANDARD_OUTPUT or _is_special(file):
-        _pour(source, info, file)
+        _pour(source, info, file, stream=options.stream)
         return GetResult(metadata=metadata)
     target = resolve(file, AccessOptions())
     if target.is_folder:
@@ -179,17 +179,36 @@ def _is_special(file: str) -> bool:
     return is_descriptor or (os.path.exists(file) and not (os.path.isfile(file) or os.path.isdir(file)))
 
 
-def _pour(source: Address, info: ObjectInfo, file: str) -> None:
+def _pour(source: Address, info: ObjectInfo, file: str, *, stream: bool) -> None:
     def open_pipe() -> io.FileIO:
         return io.FileIO(1, "w", closefd=False) if file == STANDARD_OUTPUT else io.FileIO(file, "a")
 
-    with pipes.unless_stopped(open_pipe) as pipe:
-        if info.size <= VERIFIED_FIRST_BYTES and info.content_encoding != "gzip":
-            pipes.write_all(pipe, _read(source, info, VERIFIED_FIRST_BYTES))
-            return
+    content = content_of(source.store, info) if stream else _verified_first(source, info)
+    with pipes.unless_stopped(open_pipe) as pipe, closing(content) as chunks:
+        for chunk in chunks:
+            pipes.write_all(pipe, chunk)
+
+
+def _verified_first(source: Address, info: ObjectInfo) -> Chunks:
+    """Nothing can be taken back from a pipe, and a checksum is known only at the end."""
+
+    def download() -> None:
+        spool.seek(0)
+        spool.truncate()
         with closing(content_of(source.store, info)) as chunks:
             for chunk in chunks:
-                pipes.write_all(pipe, chunk)
+                spool.write(chunk)
+        spool.seek(0)
+
+    try:
+        with tempfile.SpooledTemporaryFile(SPOOL_MEMORY_BYTES) as spool:
+            rereading(download)
+            yield from iter(lambda: spool.read(CHUNK_BYTES), b"")
+    except OSError as error:
+        raise DiskError(
+            f"Cannot keep {source.store.url(info.key)} in a temporary file until it is verified: {error.strerror}. "
+            "Set TMPDIR to a folder with more room, or pass --stream."
+        ) from None
 
 
 def _save(source: Address, info: ObjectInfo, target: Address, if_exists: IfExists) -> Path:

@@ -14,8 +14,9 @@ from bucketline.objects.if_exists import IfExists, WriteIntent
 from bucketline.objects.outbox.options import ForwardingOptions, OutboxFolder
 from bucketline.objects.sign_options import Lifetime
 from bucketline.storage.address import Address
-from bucketline.storage.connection import DISCOVERY_LIMIT, AccessOptions, Location, Place, checked_path, scheme_of
+from bucketline.storage.connection import DISCOVERY_LIMIT, AccessOptions, Location, Place, scheme_of
 from bucketline.storage.kms import NO_KEY
+from bucketline.storage.paths import checked_path
 
 
 def _listed(value: object) -> object:
@@ -114,6 +115,10 @@ class GetOptions(Wildcards, Discovery, AccessOptions):
     )
     regex: bool = Field(default=False, description="Take the key as an RE2 expression that a whole name must match.")
     if_exists: IfExists = Field(default="error", description="What to do when the file exists with other content.")
+    stream: bool = Field(
+        default=False,
+        description="Write to a pipe while downloading, with no temporary file. Damage then shows only at the end.",
+    )
     max_data_size: ByteSize = Field(
         default=64 << 20, description="The most bytes that are returned as the result's data, which is held in memory."
     )
@@ -143,6 +148,9 @@ class PutSettings(Writing, ForwardingOptions, AccessOptions):
     outbox: OutboxFolder = Field(
         default=None, description="Keep the write in this folder until it is delivered, by this run or a later one."
     )
+
+    def queues_writes(self) -> bool:
+        return self.outbox is not None
 
 
 class PutOptions(PutSettings):

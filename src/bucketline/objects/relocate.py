@@ -15,7 +15,7 @@ from bucketline.objects.options import RelocateOptions
 from bucketline.objects.relocation import Relocation
 from bucketline.objects.selection import Filter, folder_of, select
 from bucketline.storage.address import resolve
-from bucketline.storage.kms import NO_KEY
+from bucketline.storage.kms import refuse_local_key
 from bucketline.storage.store import ObjectInfo
 
 DISK_WORKERS = 8
@@ -65,8 +65,7 @@ def plan(options: RelocateOptions, *, moves: bool) -> tuple[Relocation, Iterator
     source, chosen = source.as_literal() if options.literal else source, Filter(options)
     writer = BulkWriter(dest.store, options.if_exists)
     job = Relocation(source, dest, folder_of(source), moves, writer, options.dry_run, options.kms_key)
-    if dest.is_local and options.kms_key not in (None, NO_KEY):
-        raise UsageError(f"{dest.url} is local, and a file cannot have a KMS key. Drop --kms-key.")
+    refuse_local_key(dest, options.kms_key)
     if dest.is_folder:
         dest.as_target_folder()
     if job.is_bulk:

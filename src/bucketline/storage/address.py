@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from bucketline.core.errors import InvalidRequest, NotFound, UsageError
+from bucketline.core.errors import InvalidRequest, NotFound, PermissionDenied, UsageError
 from bucketline.storage.connection import (
     Access,
     AccessOptions,
@@ -17,6 +17,7 @@ from bucketline.storage.connection import (
     split_url,
 )
 from bucketline.storage.folder import FolderStore
+from bucketline.storage.paths import checked_key
 from bucketline.storage.patterns import Pattern, has_wildcards
 from bucketline.storage.store import ObjectInfo, Store, find, objects_under
 
@@ -144,11 +145,30 @@ def _local(path: str) -> Address:
     return Address(FolderStore(), key, root=here if key.startswith(here) else "")
 
 
-def _in_connection(connection: Connection, key: str, options: AccessOptions) -> Address:
-    (bucket, prefix), key = connection.root(), full_key(connection, key)
+def _in_connection(connection: Connection, given: str, options: AccessOptions) -> Address:
+    (bucket, prefix), key = connection.root(), full_key(connection, given)
     if bucket is None:
         return Address(FolderStore(), _local(key).key, prefix, connection)
-    return Address(open_bucket(bucket, options, connection), key, prefix, connection)
+    address = Address(open_bucket(bucket, options, connection), key, prefix, connection)
+    if prefix and given.lstrip("/").startswith(prefix) and not options.queues_writes():
+        _refuse_ambiguous(address, replace(address, key=prefix + key))
+    return address
+
+
+def _refuse_ambiguous(as_full_name: Address, as_relative: Address) -> None:
+    """A key that starts with its connection's prefix is a full name, as in results, unless it may be relative too."""
+    try:
+        if as_relative.is_folder or as_relative.is_pattern:
+            found = next(as_relative.candidates(), None)
+        else:  # Some commands take a name without its slash for a folder.
+            found = find(as_relative.store, as_relative.key) or next(as_relative.as_folder().candidates(), None)
+    except PermissionDenied:
+        return
+    if found:
+        raise UsageError(
+            f"The key {as_full_name.key} is ambiguous in its connection. "
+            f"Write {as_full_name.url} or {as_relative.url}, whichever you mean."
+        )
 
 
 def full_key(connection: Connection, key: str) -> str:
@@ -160,6 +180,8 @@ def full_key(connection: Connection, key: str) -> str:
         named_bucket, key = split_url(key)
         if named_bucket != bucket or not key.startswith(prefix):
             raise outside
+    elif not (prefix and key.startswith(prefix)):
+        checked_key(key)
     if not key.startswith(prefix):
         key = prefix + key.lstrip("/").removeprefix(prefix)
     if prefix and f"{posixpath.normpath('./' + key[len(prefix) :])}/".startswith("../"):

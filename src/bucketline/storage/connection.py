@@ -10,11 +10,11 @@ from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, mo
 from bucketline.core.errors import UsageError
 from bucketline.core.options import NO_FLAG, Duration, Flag, Options, base_folder
 from bucketline.storage.credentials import Account, Credentials
+from bucketline.storage.paths import checked_path
 
 DISCOVERY_LIMIT = 10_000
 
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://")
-_MISTYPED_URL = re.compile(r"\s*gc?s(:|;?//)", re.IGNORECASE)
 _BUCKET = re.compile(r"[a-z0-9][a-z0-9._-]{1,220}[a-z0-9]")
 
 
@@ -35,19 +35,10 @@ def split_url(url: str) -> tuple[str, str]:
     return checked_bucket(bucket), key
 
 
-def checked_path(path: str) -> str:
-    """Refuses what was surely meant as something else, and would quietly make a local file."""
-    if _MISTYPED_URL.match(path) and not scheme_of(path):
-        raise ValueError(
-            f"{path!r} is neither gs://bucket/key nor a likely local path. Write gs:// with both slashes "
-            "(pathlib.Path drops one), or start a local path with ./"
-        )
-    return path
-
-
 def checked_bucket(name: str) -> str:
     if not _BUCKET.fullmatch(name):
-        raise ValueError(f"{name!r} is not a bucket name: use 3 or more of a-z, 0-9, '-', '_' and '.'.")
+        shown = "That" if ":" in name else repr(name)  # What follows a colon may be a password.
+        raise ValueError(f"{shown} is not a bucket name: use 3 or more of a-z, 0-9, '-', '_' and '.'.")
     return name
 
 
@@ -185,7 +176,8 @@ def anchored_place(value: Any, info: ValidationInfo) -> Any:
         raise ValueError("The location is empty. Write gs://bucket/key or a local path")
     if not isinstance(value, str | Path | Location):
         raise ValueError("Write gs://bucket/key or a local path")
-    if not isinstance(value, Location):
+    is_key = isinstance(value, str) and (info.data or {}).get("connection") is not None
+    if not (isinstance(value, Location) or is_key or scheme_of(str(value))):
         checked_path(str(value))
     if (base := base_folder(info)) and isinstance(value, str) and not scheme_of(value):
         return os.path.join(base, os.path.expanduser(value))
@@ -213,6 +205,10 @@ class AccessOptions(Access):
         found = [place.connection for place in self.places() if isinstance(place, Location)]
         return [connection for connection in (*found, self.connection) if connection is not None]
 
+    def queues_writes(self) -> bool:
+        """Whether writes go through an outbox, so that the call must get on without the server."""
+        return "outbox" in type(self).model_fields
+
     def time_limit(self) -> float | None:
         if self.timeout is not None:
             return self.timeout
@@ -221,7 +217,7 @@ class AccessOptions(Access):
     def bucket_name(self) -> str | None:
         """The first bucket that the call names, for the result's envelope."""
         for place in self.places():
-            if isinstance(place, str) and scheme_of(place) == "gs":
+            if isinstance(place, str) and scheme_of(place) == "gs" and _BUCKET.fullmatch(place.split("/")[2]):
                 return place.split("/")[2]
             if isinstance(place, Location) and place.bucket:
                 return place.bucket

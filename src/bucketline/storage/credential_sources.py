@@ -7,7 +7,7 @@ import json
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from bucketline.storage.credentials import JSON_VARIABLE, SCOPE_PREFIX, TOKEN_VA
 
 CLOUD_PLATFORM = SCOPE_PREFIX + "cloud-platform"
 GOOGLE_TOKEN_URI = "https://oauth2.googleapis.com/token"
+QUOTA_VARIABLE = "GOOGLE_CLOUD_QUOTA_PROJECT"
 
 _FIELDS = {JSON_VARIABLE: "key_json", TOKEN_VARIABLE: "access_token"}
 _PEM = re.compile(r"-----BEGIN ((?:RSA )?PRIVATE KEY)-----(.*?)-----END \1-----", re.DOTALL)
@@ -32,6 +33,8 @@ class Source:
     """What to do when they are refused."""
     chain: tuple[str, ...] = ()
     """The accounts that a file says to impersonate, each through the one before."""
+    quota_project: str | None = None
+    """For requests as the last of those accounts."""
     is_fixed: bool = False
     is_platform: bool = False
 
@@ -83,6 +86,15 @@ class Loader:
         self._scopes = () if credentials.impersonate else credentials.scopes
 
     def load(self) -> Source:
+        """As in google-auth, the environment's quota project outranks a file's, and a bare token gets none."""
+        source, project = self._load(), os.environ.get(QUOTA_VARIABLE)
+        if not project or source.is_fixed or source.is_platform:  # google-auth has seen to the machine's account.
+            return source
+        if source.chain:
+            return replace(source, quota_project=project)
+        return replace(source, google=source.google.with_quota_project(project))
+
+    def _load(self) -> Source:
         given = self._credentials
         if path := given.key_file:
             label = f"the credentials file {path}"
@@ -157,7 +169,7 @@ class Loader:
         source = self._from_info(info["source_credentials"], label, ())
         names = [*(info.get("delegates") or ()), info["service_account_impersonation_url"]]
         chain = tuple(name.rpartition("/")[2].removesuffix(":generateAccessToken") for name in names)
-        return Source(source.google, label, source.remedy, source.chain + chain)
+        return Source(source.google, label, source.remedy, source.chain + chain, info.get("quota_project_id"))
 
     def _token_endpoint(self, info: dict[str, Any]) -> str:
         return self._credentials.token_uri or info.get("token_uri") or self._token_uri

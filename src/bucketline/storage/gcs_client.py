@@ -9,8 +9,9 @@ import msgspec
 
 from bucketline.core.errors import InvalidRequest
 from bucketline.storage.connection import Access, is_plain_loopback, scheme_of
-from bucketline.storage.credential_sources import environment_secrets, with_defaults
+from bucketline.storage.credential_sources import QUOTA_VARIABLE, environment_secrets, with_defaults
 from bucketline.storage.credentials import Credentials
+from bucketline.storage.network import CA_VARIABLES
 from bucketline.storage.store import ObjectInfo
 from bucketline.storage.transport import Transport
 
@@ -52,13 +53,14 @@ def connect(access: Access) -> Transport:
     emulator = endpoint if endpoint == _emulator_host() or is_plain_loopback(endpoint) else None
     key_file = credentials and credentials.key_file
     written = os.stat(key_file).st_mtime_ns if key_file and os.path.isfile(key_file) else None
+    variables = tuple(map(os.environ.get, (QUOTA_VARIABLE, *CA_VARIABLES)))
     with _lock:
-        return _connect(endpoint, credentials, emulator, (written, os.getpid()))
+        return _connect(endpoint, credentials, emulator, (written, variables, os.getpid()))
 
 
 @lru_cache(maxsize=32)
 def _connect(endpoint: str, credentials: Credentials | None, emulator: str | None, _renew_on: object) -> Transport:
-    """A rotated key file or a forked process gets new tokens and connections."""
+    """A rotated key file, a changed variable or a forked process gets new tokens and connections."""
     if credentials is None:
         return Transport(endpoint, None)
     from bucketline.storage.identity import identity_of

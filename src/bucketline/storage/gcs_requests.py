@@ -51,6 +51,8 @@ class Attempted:
             return errors.Unavailable(said)
         if status == 401:
             return errors.AuthenticationFailed(f"{said} Pass --credentials, or renew the ones in use.")
+        if status == 403 and (remedy := refusal.remedy_beyond_roles()):
+            return errors.PermissionDenied(f"{said} {remedy}")
         if status == 403:
             return self._denial(said, detail)
         if status == 404 and (self.verb in ("list", "write") or detail.startswith("The specified bucket does not")):
@@ -79,13 +81,6 @@ class Attempted:
             remedy = f"Grant {role} on the bucket {bucket}."
         elif "serviceusage" in detail:
             remedy = "Grant roles/serviceusage.serviceUsageConsumer on the project that pays."
-        elif "billing account" in detail.lower():
-            remedy = "Billing is closed or disabled, which no role changes. Restore the project's billing account."
-        elif re.search(r"vpcServiceControls|VPC Service Controls|prohibited by organization's policy", detail):
-            remedy = (
-                "A VPC Service Controls perimeter blocks the request, which no role changes. "
-                "Run inside the perimeter, or have its administrator admit the request."
-            )
         elif re.search(r"\b(retention|hold)\b", detail, re.IGNORECASE):
             remedy = "The bucket's retention policy or a hold protects it."
         elif re.search(r"\bscopes?\b", detail):

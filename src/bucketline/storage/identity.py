@@ -19,7 +19,7 @@ from bucketline.core import deadline
 from bucketline.core.errors import AuthenticationFailed, PermissionDenied, Unavailable
 from bucketline.storage.credential_sources import CLOUD_PLATFORM, GOOGLE_TOKEN_URI, Loader, Source
 from bucketline.storage.credentials import Credentials
-from bucketline.storage.network import HttpError, Unreachable, is_passing, pool_manager
+from bucketline.storage.network import HttpError, Unreachable, is_passing, pool_manager, refuse_untrusted
 
 IAM_ENDPOINT = "https://iamcredentials.googleapis.com"
 RENEWAL_MARGIN = 225
@@ -40,7 +40,8 @@ def _request(url: str, *args: Any, **kwargs: Any) -> Any:
     try:
         with pool_manager(url) as pools:  # These hosts may have another proxy than the storage endpoint.
             response = Request(pools)(url, *args, **kwargs)
-    except exceptions.TransportError:
+    except exceptions.TransportError as fault:
+        refuse_untrusted(fault)
         raise Unreachable("the authentication server cannot be reached.") from None
     if is_passing(response.status):
         raise Unreachable(f"the authentication server answered {response.status}.")
@@ -130,7 +131,7 @@ class Identity:
 
 
 def _iam_refusal(method: str, account: str, refusal: HttpError) -> PermissionDenied:
-    remedy = "Grant the caller roles/iam.serviceAccountTokenCreator on that account."
+    remedy = refusal.remedy_beyond_roles() or "Grant the caller roles/iam.serviceAccountTokenCreator on that account."
     if "scope" in refusal.detail:
         remedy = "The caller's token must have the scope cloud-platform."
     return PermissionDenied(f"{_PERMISSIONS[method]} on {account} was refused: IAM answered {refusal}. {remedy}")
@@ -186,8 +187,16 @@ class _Direct(Identity):
 
 
 class _Impersonated(Identity):
-    def __init__(self, caller: Identity, chain: Sequence[str], scopes: Sequence[str], iam_endpoint: str) -> None:
+    def __init__(
+        self,
+        caller: Identity,
+        chain: Sequence[str],
+        scopes: Sequence[str],
+        iam_endpoint: str,
+        quota_project: str | None,
+    ) -> None:
         super().__init__(iam_endpoint)
+        self._quota = {"x-goog-user-project": quota_project} if quota_project else {}
         self._caller = caller
         self._chain = chain
         self._scopes = list(scopes) or [CLOUD_PLATFORM]
@@ -198,7 +207,7 @@ class _Impersonated(Identity):
     def _renew(self) -> tuple[dict[str, str], float]:
         reply = self._caller.call_iam("generateAccessToken", self._chain, {"scope": self._scopes, "lifetime": "3600s"})
         expiry = datetime.fromisoformat(reply["expireTime"]).timestamp()
-        return {"authorization": f"Bearer {reply['accessToken']}"}, expiry - RENEWAL_MARGIN
+        return {"authorization": f"Bearer {reply['accessToken']}", **self._quota}, expiry - RENEWAL_MARGIN
 
 
 def identity_of(credentials: Credentials, emulator: str | None) -> Identity:
@@ -207,4 +216,4 @@ def identity_of(credentials: Credentials, emulator: str | None) -> Identity:
     source = Loader(credentials, f"{emulator}/token" if emulator else GOOGLE_TOKEN_URI).load()
     caller = _Direct(source, iam_endpoint)
     chain = [*source.chain, *credentials.delegates, *filter(None, [credentials.impersonate])]
-    return _Impersonated(caller, chain, credentials.scopes, iam_endpoint) if chain else caller
+    return _Impersonated(caller, chain, credentials.scopes, iam_endpoint, source.quota_project) if chain else caller

@@ -6,8 +6,8 @@ import uuid
 from contextlib import suppress
 from weakref import WeakKeyDictionary
 
-from bucketline.core.errors import InvalidRequest, NotFound, PermissionDenied
-from bucketline.storage.address import STATE_FOLDER
+from bucketline.core.errors import InvalidRequest, NotFound, PermissionDenied, UsageError
+from bucketline.storage.address import STATE_FOLDER, Address
 from bucketline.storage.store import Attributes, ObjectInfo, Store
 
 NO_KEY = "none"
@@ -22,6 +22,11 @@ _lock = threading.Lock()
 def without_version(kms_key: str) -> str:
     """An object names a version of its key, which a write may not."""
     return kms_key.partition("/cryptoKeyVersions/")[0]
+
+
+def refuse_local_key(dest: Address, asked: str | None) -> None:
+    if dest.is_local and asked not in (None, NO_KEY):
+        raise UsageError(f"{dest.url} is local, and a file cannot have a KMS key. Drop --kms-key.")
 
 
 def key_for_copy(origin: Store, source: ObjectInfo, target: Store, key: str, asked: str | None) -> str | None:

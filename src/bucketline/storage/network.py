@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import socket
+import ssl
 import threading
 import weakref
 from collections.abc import Callable, Iterator
@@ -16,10 +17,12 @@ import urllib3
 from urllib3.connection import HTTPConnection, HTTPSConnection
 
 from bucketline.core import deadline
-from bucketline.core.errors import Unavailable
+from bucketline.core.errors import AuthenticationFailed, Unavailable, UsageError
 
 CONNECTIONS = 128
 TIMEOUT = urllib3.Timeout(connect=10, read=60)
+
+CA_VARIABLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 
 _SECRET = re.compile(r"(upload_id=|Bearer )\S+")
 
@@ -41,6 +44,17 @@ class HttpError(Exception):
             # Downloads are refused in plain text. Front ends answer in HTML, which adds nothing to the status.
             detail = "" if body.lstrip().startswith(b"<") else body[:2000].decode(errors="replace")
         self.detail = _SECRET.sub(r"\1...", " ".join(detail.split())).rstrip(".")
+
+    def remedy_beyond_roles(self) -> str | None:
+        """For a denial that any of Google's services may give, and that no role lifts."""
+        if "billing account" in self.detail.lower():
+            return "Billing is closed or disabled, which no role changes. Restore the project's billing account."
+        if re.search(r"vpcServiceControls|VPC Service Controls|prohibited by organization's policy", self.detail):
+            return (
+                "A VPC Service Controls perimeter blocks the request, which no role changes. "
+                "Run inside the perimeter, or have its administrator admit the request."
+            )
+        return None
 
     def __str__(self) -> str:
         return f"{self.status} ({self.detail[:500]})" if self.detail else str(self.status)
@@ -107,10 +121,35 @@ class _TlsPool(urllib3.HTTPSConnectionPool):
 def pool_manager(url: str) -> urllib3.PoolManager:
     """Proxy and CA settings are read as `requests` reads them, but once."""
     settings: dict[str, Any] = {"maxsize": CONNECTIONS, "timeout": TIMEOUT, "retries": False}
-    settings["ca_certs"] = os.environ.get("REQUESTS_CA_BUNDLE") or certifi.where()
+    if url.lower().startswith("https"):
+        settings |= _trusted_certificates()
     manager = _proxy_manager(url, settings) or urllib3.PoolManager(**settings)
     manager.pool_classes_by_scheme = {"http": _Pool, "https": _TlsPool}
     return manager
+
+
+def _trusted_certificates() -> dict[str, str]:
+    if not (name := next((name for name in CA_VARIABLES if os.environ.get(name)), None)):
+        return {"ca_certs": certifi.where()}
+    if os.path.isdir(path := os.environ[name]):
+        return {"ca_cert_dir": path}
+    try:
+        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(path)
+    except OSError:
+        raise UsageError(f"{name} names {path}, from which no certificate can be read. Correct or unset it.") from None
+    return {"ca_certs": path}
+
+
+def refuse_untrusted(fault: BaseException) -> None:
+    """Raise if a certificate is behind the fault, since no retry would mend that."""
+    if isinstance(fault, ssl.SSLCertVerificationError):
+        raise AuthenticationFailed(
+            f"The server's TLS certificate is not trusted ({fault.verify_message}). Check the endpoint and the clock. "
+            f"Behind a proxy that inspects TLS, set {CA_VARIABLES[0]} to a file with its CA's certificate."
+        ) from None
+    for cause in fault.args:
+        if isinstance(cause, BaseException):
+            refuse_untrusted(cause)
 
 
 def _proxy_manager(url: str, settings: dict[str, Any]) -> urllib3.ProxyManager | None:
@@ -133,11 +172,13 @@ def network_faults() -> Iterator[None]:
         peer = getattr(fault, "conn", None) or next(iter(fault.args), None)
         address = f" at {peer.host}:{peer.port}" if isinstance(peer, HTTPConnection) else ""
         raise Unreachable(f"the server cannot be reached{address}.") from None
-    except urllib3.exceptions.ProxyError:
+    except urllib3.exceptions.ProxyError as fault:
+        refuse_untrusted(fault)
         raise Unreachable("the proxy cannot be reached, or refused the connection.") from None
     except urllib3.exceptions.TimeoutError:
         raise Unavailable("the server did not answer in time.") from None
     except urllib3.exceptions.SSLError as fault:
+        refuse_untrusted(fault)
         raise Unavailable(f"TLS failed ({fault}).") from None
     except urllib3.exceptions.HTTPError:
         raise Unavailable("the connection was dropped.") from None
