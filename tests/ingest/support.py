@@ -1,4 +1,9 @@
+import json
+import os
+import re
+import shlex
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import bucketline
 from tests.support import records_in
@@ -33,3 +38,21 @@ def staged(gcs, bucket="lake"):
 
 def downloads(gcs):
     return [call.name for call in gcs.calls if call.operation == "download" and call.bucket == "drop"]
+
+
+def local_ids(folder):
+    outputs = Path(folder).rglob("*.jsonl")
+    return sorted(json.loads(line)["id"] for path in outputs for line in path.read_text().splitlines())
+
+
+def advised(message, command):
+    """The words of the command that a message ends a sentence with, ready for `cli`."""
+    return [command, *shlex.split(re.search(rf"bucketline {command} (.+?)(?:  |$)", message, re.MULTILINE)[1])]
+
+
+def deliver(path, content, written=None):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(content)
+    if written:
+        os.utime(path, (written.timestamp(),) * 2)
+    return path

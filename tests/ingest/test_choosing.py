@@ -9,6 +9,10 @@ from tests.ingest.support import day, downloads, ids, ingest, table
 EXPORTS = "gs://drop/in/export_*.csv"
 
 
+def newest(**options):
+    return ingest(EXPORTS, mode="last_unprocess", **options)
+
+
 def put_exports(gcs, *numbers):
     for number in numbers:
         gcs.put("drop", f"in/export_{number}.csv", table(number), created=day(number))
@@ -35,7 +39,7 @@ def test_only_new_bytes_are_loaded_again(gcs, mode):
     loaded = []
     for step in steps:
         step()
-        loaded.append(ingest(mode=mode).loaded)
+        loaded.append(ingest(mode=mode, write="append").loaded)
     assert loaded == [1, 0, 0, 0, 1]
     assert downloads(gcs) == ["in/a.csv"] * 2
 
@@ -54,7 +58,7 @@ def test_only_new_bytes_of_a_local_file_are_loaded_again(tmp_path):
     loaded = []
     for step in steps:
         step()
-        loaded.append(ingest(file.parent, tmp_path / "out").loaded)
+        loaded.append(ingest(file.parent, tmp_path / "out", write="append").loaded)
     assert loaded == [1, 0, 0, 0, 1]
 
 
@@ -67,7 +71,7 @@ def test_files_are_loaded_oldest_first(gcs):
 
 def test_a_pattern_loads_the_newest_export_and_then_nothing(gcs):
     put_exports(gcs, 1, 2, 3)
-    first, second = ingest(EXPORTS), ingest(EXPORTS)
+    first, second = newest(), ingest(EXPORTS)
     assert (first.loaded, first.passed_over, second.loaded) == (1, 2, 0)
     assert "Passed over 2 older files; --mode all_unprocess" in first.summary()
     assert ids(gcs) == ["3"]
@@ -76,7 +80,7 @@ def test_a_pattern_loads_the_newest_export_and_then_nothing(gcs):
 
 def test_removing_the_newest_export_does_not_bring_back_an_older_one(gcs):
     put_exports(gcs, 1, 2, 3)
-    ingest(EXPORTS)
+    newest()
     gcs.delete("drop", "in/export_3.csv")
     result = ingest(EXPORTS)
     assert (result.loaded, result.passed_over) == (0, 2)
@@ -85,7 +89,7 @@ def test_removing_the_newest_export_does_not_bring_back_an_older_one(gcs):
 def test_a_bad_newest_export_is_not_replaced_by_an_older_one(gcs):
     put_exports(gcs, 1)
     gcs.put("drop", "in/export_2.csv", b"\x1f\x8b\x08broken", created=day(2))
-    result = ingest(EXPORTS)
+    result = newest()
     assert (result.loaded, result.failed, ids(gcs)) == (0, 1, [])
 
 
@@ -93,16 +97,16 @@ def test_a_tie_goes_to_the_last_name_and_a_metadata_edit_does_not_count(gcs):
     for name in "ab":
         gcs.put("drop", f"in/export_{name}.csv", table(name), created=day(1))
     gcs.patch("drop", "in/export_a.csv", metadata={"touched": "now"})
-    ingest(EXPORTS)
+    newest()
     assert ids(gcs) == ["b"]
 
 
 def test_pick_name_ignores_a_late_upload_of_an_earlier_export(gcs):
     put_exports(gcs, 2)
     gcs.put("drop", "in/export_1.csv", table(1), created=day(9))
-    ingest(EXPORTS, pick="name")
+    newest(pick="name")
     gcs.put("drop", "in/export_2.csv", table("2 corrected"))
-    ingest(EXPORTS, pick="name")
+    newest(pick="name")
     assert ids(gcs) == ["2", "2 corrected"]
 
 
@@ -111,7 +115,9 @@ def test_an_export_that_goes_back_to_earlier_content_is_news(gcs):
         put_exports(gcs, number)
         ingest(EXPORTS)
     gcs.put("drop", "in/export_1.csv", table(1))
-    assert ingest(EXPORTS).loaded == 1
+    assert ingest(EXPORTS).loaded == 0
+    gcs.put("drop", "in/export_1.csv", table(1))
+    assert newest(pick="last_modified").loaded == 1
 
 
 def test_patterns_that_share_a_destination_have_their_own_newest(gcs):

@@ -72,7 +72,7 @@ def test_a_claim_is_finished_without_its_sources(gcs, cli):
     kill_at(gcs, cli, "claimed")
     gcs.put("drop", "in/a.csv", table("a3"))
     gcs.delete("drop", "in/b.csv")
-    assert ingest().loaded == 4
+    assert ingest(write="append").loaded == 4
     assert ids(gcs) == sorted([*expected, "a3"])
 
 

@@ -1,3 +1,4 @@
+import gzip
 import json
 from pathlib import Path
 
@@ -57,7 +58,7 @@ def test_a_gap_is_refused(gcs, files, missing):
         ingest()
 
 
-@pytest.mark.parametrize(("entry", "cause"), [('{"version":2,"what":"else"}', "format 2"), ('{"vers', "damaged")])
+@pytest.mark.parametrize(("entry", "cause"), [('{"version":3,"what":"else"}', "format 3"), ('{"vers', "damaged")])
 def test_a_newer_or_damaged_entry_is_refused(gcs, entry, cause):
     gcs.put("lake", f"{LOG}{1:012}", entry)
     with pytest.raises(errors.StateError, match=cause):
@@ -97,6 +98,30 @@ def test_a_ledger_of_format_1_opens(gcs):
         gcs.put("drop", f"in/{name}.csv", table(name))
     assert ingest().loaded == 2
     assert ids(gcs) == ["b", "c"]
+
+
+def test_a_checkpoint_of_format_1_opens(gcs):
+    """Stored by the first release, with its last entry. A pattern passed export 1 over and loaded 2 to 17."""
+    checkpoint, entry = (Path(__file__).parent / "checkpoint_format_1.jsonl").read_bytes().splitlines()
+    gcs.put("lake", f"out/_bucketline/checkpoints/{33:012}", gzip.compress(checkpoint))
+    gcs.put("lake", f"{LOG}{33:012}", entry)
+    for number in range(1, 35):
+        gcs.put("drop", f"in/export_{number:02}.csv", table(number), created=day(number))
+        if number >= 17:
+            ingest("gs://drop/in/export_*.csv").raise_for_failure()
+    assert ids(gcs) == [str(number) for number in range(18, 35)]
+    [newer] = gcs.names("lake", "out/_bucketline/checkpoints/")
+    assert b"SECRET" in checkpoint and b"SECRET" not in gzip.decompress(gcs.get("lake", newer))
+
+
+def test_a_run_that_always_loses_the_race_for_an_entry_ends(gcs):
+    put_files(gcs, 1)
+    forget = json.loads((Path(__file__).parent / "ledger_format_1.jsonl").read_text().splitlines()[1])
+    forget["event"] = {"type": "forget", "location": "gs://drop/other.csv"}
+    gcs.before("upload", LOG + "*", times=None, callback=lambda call: gcs.put("lake", call.name, json.dumps(forget)))
+    with pytest.raises(errors.Unavailable, match="had changed"):
+        ingest()
+    assert (ids(gcs), staged(gcs)) == ([], [])
 
 
 @pytest.mark.parametrize("operation", ["upload", "move"])

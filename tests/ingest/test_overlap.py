@@ -1,5 +1,7 @@
 """A second run happens, start to finish, at a chosen moment of the first."""
 
+from functools import partial
+
 import pytest
 
 import bucketline
@@ -56,9 +58,9 @@ def test_an_old_version_never_lands_after_a_newer_one(gcs):
 
 def test_an_older_export_gives_way_to_a_newer_one_that_is_claimed_first(gcs):
     gcs.put("drop", "in/1.csv", table(1), created=day(1))
-    pattern = "gs://drop/in/*.csv"
-    interleave(gcs, "before the claim", lambda: (gcs.put("drop", "in/2.csv", table(2)), ingest(pattern)))
-    ingest(pattern)
+    run = partial(ingest, "gs://drop/in/*.csv", mode="last_unprocess")
+    interleave(gcs, "before the claim", lambda: (gcs.put("drop", "in/2.csv", table(2)), run()))
+    run()
     assert ids(gcs) == ["2"]
 
 
@@ -88,3 +90,35 @@ def test_processes_started_at_once_load_each_file_once(gcs, cli, tmp_path, local
     runs = [cli.start("ingest", "gs://drop/in/", dest, "--load-files", size) for size in (3, 7)]
     assert [run.wait() for run in runs] == [0, 0]
     assert sorted(record["id"] for record in bucketline.read(dest)) == names
+
+
+def test_files_that_another_run_has_loaded_and_deleted_have_not_failed(gcs):
+    deliveries = iter(range(1, 6))
+
+    def overtake(call):
+        if "userProject" not in call.query:
+            ingest(after="delete", billing_project="other").raise_for_failure()
+            if number := next(deliveries, None):
+                gcs.put("drop", f"in/{number}.csv", table(number))
+
+    gcs.put("drop", "in/0.csv", table(0))
+    fault = gcs.before("download", "in/*", callback=overtake, times=None)
+    for _ in range(6):
+        ingest(after="delete").raise_for_failure()
+    assert (ids(gcs), fault.hits) == (list("012345"), 12)
+
+
+def test_an_exact_key_that_another_run_has_just_deleted_is_no_error(gcs):
+    gcs.put("drop", "in/a.csv", table("a"))
+    run = partial(ingest, "gs://drop/in/a.csv", after="delete")
+    gcs.before("stat", "in/a.csv", callback=lambda call: run())
+    assert (run().failed, ids(gcs)) == (0, ["a"])
+
+
+def test_two_processes_that_delete_their_sources_both_succeed(gcs, cli):
+    names = sorted(f"f{number}" for number in range(60))
+    for name in names:
+        gcs.put("drop", f"in/{name}.csv", table(name))
+    words = ["ingest", "gs://drop/in/", "gs://lake/out/", "--after", "delete", "--load-files"]
+    runs = [cli.start(*words, size) for size in (2, 5)]
+    assert ([run.wait() for run in runs], ids(gcs), gcs.names("drop")) == ([0, 0], names, [])

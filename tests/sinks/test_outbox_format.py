@@ -9,26 +9,25 @@ import pytest
 from bucketline.sinks.write import write
 from tests.sinks.support import outbox, uploads
 
+FORMAT_1 = Path(__file__).with_name("outbox_format_1.sql")
 
-@pytest.fixture(params=[(1, "1\n2\n"), (2, "new")], ids=["format 1", "format 2"])
-def stored(gcs, tmp_path, request):
-    version, in_a_file = request.param
-    script = Path(__file__).with_name(f"outbox_format_{version}.sql").read_text()
+
+@pytest.fixture
+def stored(gcs, tmp_path):
     (queue := tmp_path / "stored/queue").mkdir(parents=True)
     with closing(sqlite3.connect(queue / "entries.db")) as database:
-        database.executescript(script.replace("ENDPOINT", gcs.endpoint))
-    (queue / "content-1-00").write_text(in_a_file)
+        database.executescript(FORMAT_1.read_text().replace("ENDPOINT", gcs.endpoint))
+    (queue / "content-1-00").write_text("1\n2\n")
     return queue.parent
 
 
 def schema_of(folder):
     with closing(sqlite3.connect(folder / "queue/entries.db")) as database:
         statements = database.execute("SELECT sql FROM sqlite_master WHERE sql IS NOT NULL ORDER BY name")
-        settings = [database.execute(f"PRAGMA {name}").fetchone() for name in ("user_version", "auto_vacuum")]
-        return [" ".join(sql.split()) for (sql,) in statements], settings
+        return [" ".join(sql.split()) for (sql,) in statements], database.execute("PRAGMA user_version").fetchone()
 
 
-def test_a_stored_outbox_is_delivered(gcs, stored, monkeypatch):
+def test_an_outbox_of_format_1_is_delivered(gcs, stored, monkeypatch):
     account = gcs.service_account("writer", {"lake": "objectCreator"})
     monkeypatch.setenv("LAKE_TOKEN", account.access_token())
     assert [entry.state for entry in outbox(outbox=stored).entries] == ["waiting", "refused", "waiting", "waiting"]
@@ -40,7 +39,7 @@ def test_a_stored_outbox_is_delivered(gcs, stored, monkeypatch):
     assert [call.identity for call in uploads(gcs) if call.name == "token"] == [account.email]
 
 
-def test_an_opened_outbox_has_the_schema_of_a_new_one(stored, tmp_path):
+def test_an_opened_outbox_of_format_1_has_the_schema_of_a_new_one(stored, tmp_path):
     for folder in stored, tmp_path / "new":
         write("gs://lake/", records=[], outbox=folder)
     assert schema_of(stored) == schema_of(tmp_path / "new")

@@ -16,7 +16,7 @@ def test_replace_file_knows_a_file_through_a_link(db, tmp_path):
     assert db.rows("id") == [("2",)]
 
 
-@pytest.mark.parametrize("between", [{}, {"write": "merge", "primary_key": "id"}])
+@pytest.mark.parametrize("between", [{"write": "append"}, {"write": "merge", "primary_key": "id"}])
 @only("sqlite")
 def test_replace_file_finds_what_other_writes_added_meanwhile(db, between):
     for number, options in enumerate([{"write": "replace_file"}, between, {"write": "replace_file"}]):

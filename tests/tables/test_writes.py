@@ -17,7 +17,7 @@ def test_append_loads_each_file_once_and_never_deletes(db):
     assert db.ingest().loaded == 0
     db.drop("a.csv", "id,zip\n1,NA\n")
     db.drop("cut.ndjson", '{"id": "3"}\n{"id": ')
-    result = db.ingest()
+    result = db.ingest(write="append")
     assert (result.loaded, result.failed) == (1, 1)
     assert db.rows() == [("1", "01234"), ("1", "NA"), ("2", "")]
 
@@ -205,7 +205,7 @@ def test_senseless_options_touch_nothing(db, tmp_path, options, complaint):
     assert list(tmp_path.iterdir()) == [db.folder]
 
 
-@pytest.mark.parametrize("options", [{"table": "t"}, {"write": "append"}])
+@pytest.mark.parametrize("options", [{"table": "t"}, {"write": "replace"}])
 def test_table_options_are_refused_for_a_folder(tmp_path, options):
-    with pytest.raises(UsageError, match="is a database"):
+    with pytest.raises(UsageError, match="a database"):
         bucketline.ingest(f"{tmp_path}/in/", f"{tmp_path}/out/", **options)

@@ -8,7 +8,7 @@ from bucketline.core.errors import BucketlineError
 from bucketline.core.results import counted
 from bucketline.ingestion.ingest import ingest
 from bucketline.ingestion.options import IngestOptions, ResetOptions, StatusOptions
-from bucketline.ingestion.results import IngestResult
+from bucketline.ingestion.results import IngestResult, left_out_note
 from bucketline.ingestion.state import ResetResult, StatusResult, reset, status
 
 _SHOWN = 20
@@ -16,7 +16,8 @@ _SHOWN = 20
 
 def _show_ingest(result: IngestResult) -> None:
     for file in result.files if result.dry_run else ():
-        print(printable(file.location))
+        if not file.error:
+            print(printable(file.location))
 
 
 def _show_status(result: StatusResult) -> None:
@@ -32,6 +33,8 @@ def _show_status(result: StatusResult) -> None:
         f"{result.loaded:,} loaded, {result.pending:,} pending, {result.failed:,} failed, "
         f"{result.passed_over:,} passed over."
     )
+    if result.left_out:
+        print(left_out_note(result.left_out))
     if result.unfinished_loads:
         print(f"The next run finishes {counted(result.unfinished_loads, 'load')} under way.")
 

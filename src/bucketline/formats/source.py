@@ -31,6 +31,8 @@ class Findings:
     member: str | None = None
     """The path, inside its archives, of the member that is being read."""
     dialect: dict[str, str] = field(default_factory=dict)
+    header: list[str] = field(default_factory=list)
+    """The column names of a CSV file or a sheet, which no batch shows if it has no rows."""
     notes: list[str] = field(default_factory=list)
 
 

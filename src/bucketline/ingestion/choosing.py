@@ -1,114 +1,170 @@
 """Which of a source's files a run loads, and in what order."""
 
 import os
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
-from functools import cache, cached_property
-from itertools import chain, islice
+from functools import cached_property
+from typing import Any
 
 from msgspec.structs import replace
 
 from bucketline.core.errors import DiskError, NotFound
 from bucketline.ingestion.entries import LoadedFile
-from bucketline.ingestion.ledger import State
+from bucketline.ingestion.ledger_state import State
+from bucketline.ingestion.not_data import markers_among
 from bucketline.ingestion.options import ChoosingOptions, Mode
+from bucketline.ingestion.ordering import Contradiction, Version, contradicts_newest, contradicts_order, rank
+from bucketline.ingestion.source_files import Omitted, SourceFiles
 from bucketline.storage.address import Address
+from bucketline.storage.open_files import being_written
 from bucketline.storage.store import ObjectInfo, checksum_of
+
+CLOCK_SKEW = timedelta(minutes=5)
 
 
 def mode_of(source: Address, options: ChoosingOptions) -> Mode:
     return options.mode or ("last_unprocess" if source.is_pattern else "all_unprocess")
 
 
-def loaded_from(source: Address, state: State) -> list[LoadedFile]:
-    """Other sources may share a destination, and so its ledger."""
-    base, matches = source.store.url(""), source.pattern().matches
-    return [file for name, file in state.files.items() if name.startswith(base) and matches(name[len(base) :])]
+def loaded_from(source: SourceFiles, state: State) -> list[LoadedFile]:
+    return [file for location, file in state.files.items() if source.selects(location)]
 
 
 @dataclass
 class Choice:
     has_matches: bool = False
+    omitted: Omitted = field(default_factory=Omitted)
     pending: list[ObjectInfo] = field(default_factory=list)
     """Oldest first."""
     passed_over: list[ObjectInfo] = field(default_factory=list)
-    too_young: list[ObjectInfo] = field(default_factory=list)
+    newly_passed: list[ObjectInfo] = field(default_factory=list)
+    """Those of `passed_over` that the ledger does not know as such."""
+    passed_again: list[LoadedFile] = field(default_factory=list)
+    """Those that it knows and that were touched, under their new generations."""
+    unfinished: list[ObjectInfo] = field(default_factory=list)
+    """Too young, or open for writing."""
     resting: list[ObjectInfo] = field(default_factory=list)
     """Failed in a recent round of `watch`."""
     repeats: list[LoadedFile] = field(default_factory=list)
-    """Loaded files that were uploaded again unchanged, under their new generations."""
+    """Loaded files that were touched or uploaded again unchanged, under their new generations."""
+    contradiction: Contradiction | None = None
+    """Where names and write times disagree about the newest file."""
+
+    def unloaded(self) -> list[ObjectInfo]:
+        return [*self.pending, *self.newly_passed, *self.unfinished]
 
 
 class Chooser:
-    def __init__(self, source: Address, options: ChoosingOptions, state: State) -> None:
+    def __init__(self, source: SourceFiles, options: ChoosingOptions, state: State) -> None:
         self._source = source
         self._options = options
         self._state = state
-        self._base = source.store.url("")
-        self._real = cache(os.path.realpath)
+        self._is_local = source.address.is_local
+        self._now = datetime.now(UTC)
 
-    def choose(self, files: Iterable[ObjectInfo], mode: Mode, sync: str | None = None) -> Choice:
-        first = list(islice(files := iter(files), 1))
-        choice, files = Choice(has_matches=bool(first)), chain(first, files)
-        if self._options.min_age:
-            files = self._old_enough(files, choice)
+    def choose(self, mode: Mode, sync: str | None = None, *, whole: bool = False) -> Choice:
+        """With a `sync`, only what was loaded as part of it counts as loaded. `whole` takes every file or none."""
+        choice = Choice()
+        files: Iterable[ObjectInfo] = self._finished(self._source.list(choice.omitted), choice)
         if mode == "last_unprocess":
             self._choose_newest(list(files), choice)
             return choice
+        files = list(files) if whole else files
         for info in files:
             earlier = self._earlier(info)
             if not (earlier and (sync is None or earlier.sync == sync) and self._is_loaded(info, earlier, choice)):
                 choice.pending.append(info)
-        choice.pending.sort(key=lambda info: self._rank(info.key, info.created))
+        if whole and choice.pending:
+            choice.pending = list(files)
+        choice.pending.sort(key=lambda info: self.rank(self.version(info)))
         return choice
 
-    def _choose_newest(self, files: list[ObjectInfo], choice: Choice) -> None:
-        if not files:
-            return
-        newest = max(files, key=lambda info: self._rank(info.key, info.created))
-        choice.passed_over = [info for info in files if info is not newest and not self._was_loaded(info)]
-        earlier = self._earlier(newest)
-        if earlier and earlier.generation == newest.generation:
-            return
-        history, start = loaded_from(self._source, self._state), len(self._base)
-        ranks = [self._rank(file.location[start:], file.written) for file in history]
-        if ranks and self._rank(newest.key, newest.created) < max(ranks):
-            choice.passed_over += [] if self._was_loaded(newest) else [newest]
-            return
-        # An export that returns to what an older one held is news, so only the latest load can be repeated.
-        latest = max(history, key=lambda file: (file.entry, self._rank(file.location, file.written)), default=None)
-        if not (earlier and earlier is latest and self._is_loaded(newest, earlier, choice)):
-            choice.pending = [newest]
+    def contradiction_in_order(self, pending: list[ObjectInfo]) -> Contradiction | None:
+        versions = {each.key: each for each in (*self._loaded_versions(), *map(self.version, pending))}
+        return contradicts_order(versions.values())
 
-    def _old_enough(self, files: Iterable[ObjectInfo], choice: Choice) -> Iterator[ObjectInfo]:
-        cutoff = datetime.now(UTC) - timedelta(seconds=self._options.min_age)
+    def loaded_after(self, info: ObjectInfo) -> list[Version]:
+        """The loaded files that are more recent than this one, oldest first."""
+        bar = self.rank(self.version(info))
+        return sorted((each for each in self._loaded_versions() if self.rank(each) > bar), key=self.rank)
+
+    def rank(self, version: Version) -> tuple[Any, ...]:
+        return rank(self._options.pick, version.key, version.written)
+
+    def version(self, info: ObjectInfo) -> Version:
+        """A local file can be given any date, but was not written after the system last saw it change."""
+        if self._is_misdated(info.created):
+            with suppress(OSError):
+                return Version(info.key, datetime.fromtimestamp(os.stat(info.key).st_ctime, UTC))
+        return Version(info.key, info.created)
+
+    def _finished(self, files: Iterable[ObjectInfo], choice: Choice) -> Iterator[ObjectInfo]:
+        min_age = timedelta(seconds=self._options.min_age)
+        doubtful = []
         for info in files:
-            if info.created <= cutoff or self._was_loaded(info):
+            choice.has_matches = True
+            if not (min_age or self._is_local) or self._was_loaded(info):
                 yield info
+            elif min_age and self.version(info).written > self._now - min_age:
+                choice.unfinished.append(info)
             else:
-                choice.too_young.append(info)
+                doubtful.append(info)
+        busy = being_written(info.key for info in doubtful) if self._is_local else set()
+        choice.unfinished += [info for info in doubtful if info.key in busy]
+        yield from (info for info in doubtful if info.key not in busy)
 
-    def _rank(self, key: str, written: datetime) -> tuple[object, str]:
-        return (key if self._options.pick == "name" else written, key)
+    def _choose_newest(self, files: list[ObjectInfo], choice: Choice) -> None:
+        if self._source.address.is_folder or self._source.address.is_pattern:
+            markers = markers_among(files, (self._source.key(file.location) for file in self._history))
+            choice.omitted.not_data += len(markers)
+            files = [info for info in files if info.key not in markers]
+        infos = {info.key: info for info in self._not_loaded(files, choice)}
+        passed = {key: file for key, info in infos.items() if (file := self._passed_over(info))}
+        new = [self.version(info) for key, info in infos.items() if key not in passed]
+        loaded = list(self._loaded_versions(choice.repeats))
+        # A misdated file is no measure for those after it, but what was passed over for it must stay behind.
+        may_go_back = len(loaded) == len(self._history)
+        old = [Version(key, file.written) for key, file in passed.items() if not self._is_misdated(file.written)]
+        if versions := [*new, *(old if may_go_back else ()), *loaded]:
+            newest = max(versions, key=self.rank)  # Of equals the first, so that a correction loads.
+            choice.pending = [] if newest.is_loaded else [infos.pop(newest.key)]
+            choice.contradiction = contradicts_newest(versions)
+        choice.passed_over = [info for info in infos.values() if not self._was_loaded(info)]
+        choice.newly_passed = [info for info in choice.passed_over if info.key not in passed]
+        touched = (
+            info for info in infos.values() if info.key in passed and passed[info.key].generation != info.generation
+        )
+        choice.passed_again = [replace(passed[info.key], generation=info.generation) for info in touched]
 
-    def _earlier(self, info: ObjectInfo) -> LoadedFile | None:
-        files = self._state.files
-        if (known := files.get(self._base + info.key)) or not self._source.is_local:
-            return known
-        # A local folder has as many paths as there are links to it, and its files are the same under each.
-        folder, name = os.path.split(info.key)
-        paths = (os.path.join(path, name) for path in self._paths_to.get(self._real(folder), ()))
-        return max((files[path] for path in paths if path in files), key=lambda file: file.entry, default=None)
+    def _not_loaded(self, files: list[ObjectInfo], choice: Choice) -> Iterator[ObjectInfo]:
+        # A full export that returns to what an older one held is news. On a disk that is no different from a touch.
+        may_return = self._options.mode is not None and not self._is_local
+        latest = max(self._history, key=lambda file: (file.entry, self.rank(self._version_of(file))), default=None)
+        for info in files:
+            earlier = self._earlier(info)
+            returns = may_return and earlier and earlier is not latest and earlier.generation != info.generation
+            if not earlier or returns or not self._is_loaded(info, earlier, choice, renews=may_return):
+                yield info
 
     @cached_property
-    def _paths_to(self) -> dict[str, list[str]]:
-        """For each local folder that files were loaded from, the paths by which they were."""
-        paths = defaultdict(list)
-        for path in {name.rpartition("/")[0] or "/" for name in self._state.files if name.startswith("/")}:
-            paths[self._real(path)].append(path)
-        return paths
+    def _history(self) -> list[LoadedFile]:
+        return loaded_from(self._source, self._state)
+
+    def _loaded_versions(self, repeats: Iterable[LoadedFile] = ()) -> Iterator[Version]:
+        files = {file.location: file for file in (*self._history, *repeats)}.values()
+        by_name = self._options.pick == "name"
+        return (self._version_of(file) for file in files if by_name or not self._is_misdated(file.written))
+
+    def _version_of(self, file: LoadedFile) -> Version:
+        return Version(self._source.key(file.location), file.written, is_loaded=True)
+
+    def _is_misdated(self, written: datetime) -> bool:
+        return self._is_local and written > self._now + CLOCK_SKEW
+
+    def _earlier(self, info: ObjectInfo) -> LoadedFile | None:
+        return self._state.files.get(self._source.location(info))
 
     def _was_loaded(self, info: ObjectInfo) -> bool:
         """As far as the listing tells."""
@@ -118,18 +174,27 @@ class Chooser:
             or (not earlier.tidied and (earlier.size, earlier.crc32c) == (info.size, info.crc32c))
         )
 
-    def _is_loaded(self, info: ObjectInfo, earlier: LoadedFile, choice: Choice) -> bool:
+    def _is_loaded(self, info: ObjectInfo, earlier: LoadedFile, choice: Choice, *, renews: bool = False) -> bool:
+        """Unless it `renews` them, the same bytes are no more recent than when they were loaded."""
         if earlier.generation == info.generation:
             return True
-        if earlier.size != info.size or (earlier.tidied and not self._awaits_tidying(info, earlier)):
+        if (earlier.tidied and not self._awaits_tidying(info, earlier)) or not self._has_bytes_of(info, earlier):
             return False
+        written = info.created if renews else earlier.written
+        choice.repeats.append(replace(earlier, generation=info.generation, written=written))
+        return True
+
+    def _passed_over(self, info: ObjectInfo) -> LoadedFile | None:
+        file = self._state.passed_over.get(self._source.location(info))
+        if file and (file.generation == info.generation or (self._is_local and self._has_bytes_of(info, file))):
+            return file
+        return None
+
+    def _has_bytes_of(self, info: ObjectInfo, file: LoadedFile) -> bool:
         try:
-            if checksum_of(self._source.store, info) != earlier.crc32c:
-                return False
+            return info.size == file.size and checksum_of(self._source.store, info) == file.crc32c
         except (NotFound, DiskError):  # Loading it fails the same way, and reports the cause.
             return False
-        choice.repeats.append(replace(earlier, generation=info.generation, written=info.created))
-        return True
 
     def _awaits_tidying(self, info: ObjectInfo, earlier: LoadedFile) -> bool:
         """A local file's generation also changes with its permissions, as when they are mended for `after`."""

@@ -1,13 +1,13 @@
 """What a run needs from the place that its loads land in."""
 
 import uuid
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Protocol, TypeVar
 
 from bucketline.core import progress
-from bucketline.ingestion.entries import Claim, LoadedFile
+from bucketline.ingestion.entries import Claim, LoadedFile, Moved
 from bucketline.ingestion.holding import BadRows
 from bucketline.ingestion.intake import Receiver, Taken
 from bucketline.ingestion.ledger import Ledger
@@ -62,12 +62,28 @@ class Staged:
 
 class Destination(Protocol):
     ledger: Ledger
+    home: str | None
+    """The ledger's path, if it is on a local disk."""
+    arguments: list[str]
+    """What names the ledger on a command line, for advice."""
 
     def open(self) -> None:
         """Read the ledger, and refuse a run that it does not suit. Changes nothing."""
 
-    def recover(self) -> Iterator[Claim]:
-        """Finish what other runs left undone. Gives each claim that this run committed."""
+    def own_move(self) -> Moved | None:
+        """What the ledger has yet to learn, if the destination is no longer where it says."""
+
+    def record_move(self, moved: Moved) -> None:
+        """Raises Overtaken if the ledger has grown meanwhile."""
+
+    def finish(self, claim: Claim, *, trusting: bool = False) -> bool:
+        """Finish a load that another run claimed. True if it was this run that committed it.
+
+        Raises Unpublished, unless all that is wrong is that outputs have gone and the run is `trusting`.
+        """
+
+    def sweep(self) -> None:
+        """Remove what runs began long ago and never claimed."""
 
     def stage(self, files: list[ObjectInfo], advance: progress.Advance) -> Generator[Staged, None, None]:
         """Group `files` into loads and read them, in order."""
@@ -76,6 +92,7 @@ class Destination(Protocol):
         """Record `claim` and make its records visible. True if it was this run that committed it.
 
         Raises Overtaken, with nothing changed, if `overtaken()` holds of the ledger at the moment of claiming.
+        Raises Unpublished if the claim is recorded and cannot be finished.
         """
 
     def close(self) -> None: ...

@@ -9,7 +9,8 @@ from bucketline.core.errors import StateError
 
 T = TypeVar("T")
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Format 2 only adds events and fields. The default of each such field is what format 1 meant by its absence."""
 
 
 class LoadedFile(msgspec.Struct, array_like=True, gc=False):
@@ -27,6 +28,8 @@ class LoadedFile(msgspec.Struct, array_like=True, gc=False):
     sync: str | None = None
     tidied: bool = False
     """Its claim asked for it to be moved or deleted, so the same bytes under its name are a new delivery."""
+    empty: bool = False
+    """It was read, and had no rows."""
 
 
 class FailedFile(msgspec.Struct, frozen=True):
@@ -34,6 +37,7 @@ class FailedFile(msgspec.Struct, frozen=True):
     generation: int
     code: str
     message: str
+    """Holds nothing of the file's content."""
 
 
 class Output(msgspec.Struct):
@@ -60,6 +64,10 @@ class Feed(msgspec.Struct):
     mapping: str
     """A digest of the options that shape records."""
     sync: str | None = None
+    include: list[str] = []
+    exclude: list[str] = []
+    records_passed_over: bool = False
+    """Whether the files that were passed over for its loads are in the ledger."""
 
 
 class Event(msgspec.Struct, tag_field="type", tag=str.lower):
@@ -86,6 +94,12 @@ class Commit(Event):
     load: str
 
 
+class Void(Event):
+    """The load will not happen after all, so its files are as they were before its claim."""
+
+    load: str
+
+
 class Tidied(Event):
     """The load's sources have been moved or deleted."""
 
@@ -102,6 +116,28 @@ class Repeat(Event):
     """New generations that hold what was already loaded under their names."""
 
     files: list[LoadedFile]
+
+
+class PassedOver(Event):
+    """Files that were seen, and not loaded because another was more recent."""
+
+    files: list[LoadedFile]
+
+
+class Moved(Event):
+    """Local folders, which end in /, or single files have other paths now."""
+
+    paths: dict[str, str]
+    destination: str | None = None
+
+    def path(self, old: str) -> str:
+        if old in self.paths:
+            return self.paths[old]
+        end = len(old)
+        while (end := old.rfind("/", 0, end)) >= 0:
+            if (new := self.paths.get(folder := old[: end + 1])) is not None:
+                return old if new.startswith(folder) and old.startswith(new) else new + old[end + 1 :]
+        return old
 
 
 class Failures(Event):
@@ -127,7 +163,7 @@ class Entry(msgspec.Struct):
     destination: str
     run: str
     time: datetime
-    event: Claim | Commit | Tidied | Bar | Repeat | Failures | SyncEnd | Forget
+    event: Claim | Commit | Void | Tidied | Bar | Repeat | PassedOver | Moved | Failures | SyncEnd | Forget
 
 
 class _Versioned(msgspec.Struct):

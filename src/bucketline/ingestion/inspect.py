@@ -18,6 +18,7 @@ from bucketline.formats.fields.paths import format_path
 from bucketline.formats.reader import Reader
 from bucketline.formats.source import Findings, Origin
 from bucketline.ingestion.options import ReadOptions
+from bucketline.ingestion.source_files import Omitted, SourceFiles
 from bucketline.storage.address import resolve
 from bucketline.storage.store import Download
 
@@ -119,7 +120,7 @@ def inspect(options: InspectOptions) -> InspectResult:
 
     source = resolve(options.source, options)
     matches, info = 0, None
-    for match in source.files():
+    for match in SourceFiles(source, options).list(Omitted()):
         matches += 1
         info = match if info is None or match.created >= info.created else info
     if info is None:

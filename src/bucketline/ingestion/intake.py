@@ -47,8 +47,8 @@ class Receiver(Protocol):
 
     on_bad_row: Callable[[BadRow], None] | None
 
-    def receive(self, batches: Iterator[Batch]) -> None:
-        """Raising BadData fails the file. Any other error ends the run."""
+    def receive(self, batches: Iterator[Batch], findings: Findings) -> None:
+        """`findings` fill as the batches are drawn. Raising BadData fails the file; any other error ends the run."""
 
     def discard(self) -> None:
         """The file has failed, so nothing that was received may go further."""
@@ -221,7 +221,7 @@ class _Taker(Generic[ReceiverT]):
 
         try:
             with closing(batches()) as parsed:
-                receiver.receive(parsed)
+                receiver.receive(parsed, findings)
         except (_FileFailed, BadData) as failed:
             receiver.discard()
             raise failed if isinstance(failed, _FileFailed) else _FileFailed(failed) from None

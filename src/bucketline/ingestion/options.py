@@ -1,5 +1,6 @@
 """The options of read, ingest, status and reset."""
 
+import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
@@ -11,6 +12,7 @@ from bucketline.formats.output.partition_options import PartitionOptions
 from bucketline.ingestion.tables.url import DatabaseUrl, is_database
 from bucketline.objects.if_exists import WriteIntent
 from bucketline.storage.connection import AccessOptions, Place, anchored_place
+from bucketline.storage.masks import Masks
 
 Mode = Literal["last_unprocess", "all_unprocess", "all"]
 Pick = Literal["last_modified", "name"]
@@ -21,23 +23,37 @@ _DEST = (
     "duckdb:///FILE, sqlite:///FILE or postgresql://USER@HOST/NAME."
 )
 _FOR_FOLDERS = ("state", "output_format", "object_prefix", "batch_size", "object_size", "partition_by")
-_FOR_TABLES = ("table", "write", "primary_key")
+_FOR_TABLES = ("table", "primary_key")
 
 
-class ReadOptions(ReadingOptions, AccessOptions):
+class MaskOptions(Options):
+    """Which names below the source's folder count."""
+
+    include: Masks = Field(
+        default=(),
+        description="Take only these masks, relative to the source's folder. Repeat it, or separate masks with ;. "
+        "A mask such as _*.csv takes names that are otherwise left out as not data, and ** takes them all.",
+    )
+    exclude: Masks = Field(default=(), description="Leave out these masks, even if they are included.")
+
+
+class ReadOptions(MaskOptions, ReadingOptions, AccessOptions):
     source: Place = Field(kw_only=False, description=_SOURCE)
 
 
-class ChoosingOptions(Options):
+class ChoosingOptions(MaskOptions):
     """Which files are loaded."""
 
     mode: Mode | None = Field(
         default=None,
         description="last_unprocess loads the most recent match, all_unprocess every match not loaded yet, and all "
-        "every match on every run. The default is last_unprocess for a pattern, and otherwise all_unprocess.",
+        "every match on every run. The default is all_unprocess, except that a pattern loads its most recent match "
+        "and asks for a mode rather than pass a new file over.",
     )
-    pick: Pick = Field(
-        default="last_modified", description="What makes a file more recent: its write time, or its name."
+    pick: Pick | None = Field(
+        default=None,
+        description="What makes a file more recent: its write time, or its name. The default is the write time, "
+        "unless the numbers in the names contradict it.",
     )
     min_age: Duration = Field(default=0, description="Leave files written less than this long ago for a later run.")
 
@@ -87,6 +103,14 @@ def _names(value: Any) -> Any:
     return list(dict.fromkeys(name.strip() for each in given for name in each.split(",")))
 
 
+def _row_limit(value: Any) -> Any:
+    text = str(value).replace(" ", "")
+    if not re.fullmatch(r"[0-9]+|(100|[0-9]{1,2}(\.[0-9]+)?)%", text):
+        raise ValueError("Write a number of rows, such as 50, or a share, such as 2.5%")
+    return text
+
+
+RowLimit = Annotated[str | int, BeforeValidator(_row_limit), Flag(metavar="N|P%")]
 After = Annotated[
     str | MoveTo | None,
     BeforeValidator(_after, json_schema_input_type=str | MoveTo | None),
@@ -107,9 +131,9 @@ class IngestOptions(ChoosingOptions, PartitionOptions, ReadingOptions, LedgerOpt
     )
     write: Literal["append", "replace_file", "replace", "merge"] | None = Field(
         default=None,
-        description="What becomes of a table's rows: append keeps them, replace_file replaces those of a file's "
-        "earlier version, replace all of them, and merge those with the same key. The default, in mode all_unprocess "
-        "only, is append.",
+        description="What becomes of earlier rows: append keeps them, replace_file replaces those of a file's earlier "
+        "version, replace all of them, and merge those with the same key. A folder takes only append. Without it, new "
+        "files are appended and a loaded file that has changed fails.",
     )
     primary_key: Annotated[list[str], BeforeValidator(_names, json_schema_input_type=str | list[str])] = Field(
         default=[], description="The columns that identify a row for merge, repeated or separated by commas."
@@ -121,6 +145,11 @@ class IngestOptions(ChoosingOptions, PartitionOptions, ReadingOptions, LedgerOpt
         default=None,
         description="A folder for rows that do not fit, or a table if dest is a database, so that the rest of their "
         "file loads.",
+    )
+    max_bad_rows: RowLimit | None = Field(
+        default=None,
+        description="Fail a file with more bad rows than this number, or this share of its rows. The default allows 10 "
+        "rows or 10%, whichever is more.",
     )
     after: After = Field(default=None, description="Delete or archive each file once it is loaded.")
     baseline: bool = Field(default=False, description="Mark the files that are there now as loaded, and load nothing.")
@@ -147,6 +176,10 @@ class IngestOptions(ChoosingOptions, PartitionOptions, ReadingOptions, LedgerOpt
     def _consistent(self) -> Self:
         if (self.write == "merge") != bool(self.primary_key) or "" in self.primary_key:
             raise ValueError("primary_key: It names the columns that write merge needs, and is only for that")
+        if self.write not in (None, "append") and not is_database(self.dest):
+            raise ValueError("write: A folder takes only append. The others are for a database")
+        if self.max_bad_rows is not None and self.bad_rows is None:
+            raise ValueError("max_bad_rows: Any bad row fails its file unless bad_rows names a place for them")
         if self.watch is not None and (self.dry_run or self.baseline):
             raise ValueError("watch cannot be combined with dry_run or baseline")
         if self.scheduler and is_database(self.dest):

@@ -30,6 +30,11 @@ OPEN_BYTES = 64 << 20
 """With several partitions open, the largest object is closed early to stay within these two."""
 
 
+def undated(location: str) -> str:
+    """An output's location without its date and name, which is equal for the outputs of a partition."""
+    return location.rsplit("/", 3)[0][: -len("yyyy")]
+
+
 @dataclass(frozen=True)
 class Layout:
     """How one kind of output is named and cut."""

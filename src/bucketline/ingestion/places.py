@@ -1,20 +1,20 @@
 """The locations that an ingest works with, checked against one another before anything is touched."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-from bucketline.core.errors import InvalidRequest, NotFound, UsageError
-from bucketline.formats.litter import is_litter
+from bucketline.core.errors import InvalidRequest, UsageError
 from bucketline.ingestion.options import IngestOptions, LedgerOptions, MoveTo
+from bucketline.ingestion.source_files import folder_of
 from bucketline.sinks.naming import KINDS, batch_folder, batch_key
 from bucketline.storage.address import STATE_FOLDER, Address, resolve
 from bucketline.storage.connection import AccessOptions, Location
 from bucketline.storage.folder import FolderStore
+from bucketline.storage.masks import MaskFilter
 from bucketline.storage.names import check_name
-from bucketline.storage.store import ObjectInfo
 
 
 def output_folder(
@@ -36,19 +36,6 @@ def state_folder(dest: Address, given_as: str | Path | Location, options: Ledger
     return home if f"/{home.key}".endswith(f"/{STATE_FOLDER}") else home.child(STATE_FOLDER)
 
 
-def data_files(source: Address) -> Iterator[ObjectInfo]:
-    """The files that a source selects. System litter counts only if it is asked for by name."""
-    if source.is_local and source.is_folder and not source.is_pattern and not os.path.isdir(source.key):
-        raise NotFound(f"The folder {source.url} does not exist. Check the path.")
-    return (info for info in source.files() if info.key == source.key or not is_litter(info.key))
-
-
-def folder_of(source: Address) -> str:
-    """The key of the deepest folder that holds every match."""
-    prefix = source.pattern().prefix
-    return prefix[: prefix.rfind("/") + 1]
-
-
 @dataclass(frozen=True)
 class Places:
     """Apart from the source, each is a folder. A database is not among them."""
@@ -65,7 +52,7 @@ class Places:
         archive = None
         if isinstance(options.after, MoveTo):
             archive = resolve(options.after.move, options, beside=options.source).as_folder()
-            _refuse_archive(source, archive)
+            _refuse_archive(source, archive, options.exclude)
         if not to_objects:
             return cls(source, archive)
         dest = output_folder(options.dest, options, options.source)
@@ -92,34 +79,37 @@ class Places:
             raise UsageError(
                 f"The object prefix would leave the destination or make an illegal name. {illegal}"
             ) from None
-        _refuse_match(self.source, replace(self.dest, key=output), "destination", self.dest)
-        _refuse_match(self.source, self.state.child("log/000000000001"), "state", self.state)
+        _refuse_match(self.source, replace(self.dest, key=output), "destination", self.dest, options.exclude)
+        _refuse_match(self.source, self.state.child("log/000000000001"), "state", self.state, options.exclude)
         if self.archive and self.archive.shares_namespace(self.dest) and self.archive.key == self.dest.key:
             raise UsageError("The archived files would be mixed with the records. Give them a folder of their own.")
         if self.bad_rows:
-            sample = batch_key(self.bad_rows, "", "", now, KINDS["jsonl"])
-            _refuse_match(self.source, replace(self.bad_rows, key=sample), "folder for bad rows", self.bad_rows)
+            sample = replace(self.bad_rows, key=batch_key(self.bad_rows, "", "", now, KINDS["jsonl"]))
+            _refuse_match(self.source, sample, "folder for bad rows", self.bad_rows, options.exclude)
             if self.bad_rows.shares_namespace(self.dest) and self.bad_rows.key == self.dest.key:
                 raise UsageError("Bad rows would be mixed with the records. Give them a folder of their own.")
 
 
-def _refuse_archive(source: Address, archive: Address) -> None:
+def _refuse_archive(source: Address, archive: Address, exclude: Iterable[str]) -> None:
     relative = source.key[len(folder_of(source)) :] or "file"
     sample = relative.replace("**/", "").replace("*", "x").replace("?", "x")
-    _refuse_match(source, replace(archive, key=archive.key + sample), "archive", archive)
+    _refuse_match(source, replace(archive, key=archive.key + sample), "archive", archive, exclude)
 
 
-def refuse_local_match(source: Address, path: str, role: str) -> None:
+def refuse_local_match(source: Address, path: str, role: str, exclude: Iterable[str]) -> None:
     file = Address(FolderStore(), path, root=path)
-    _refuse_match(source, file, role, file)
+    _refuse_match(source, file, role, file, exclude)
 
 
-def _refuse_match(source: Address, sample: Address, role: str, place: Address) -> None:
+def _refuse_match(source: Address, sample: Address, role: str, place: Address, exclude: Iterable[str]) -> None:
     """`sample` stands for what will be written in `place`."""
-    if source.shares_namespace(sample) and _real(source).pattern().matches(_real(sample).key):
+    if not source.shares_namespace(sample):
+        return
+    real, key = _real(source), _real(sample).key
+    if real.pattern().matches(key) and not MaskFilter((), exclude).rejects(key.removeprefix(folder_of(real))):
         raise UsageError(
             f"The source {source.url} would match what is written to the {role}, {place.url}, "
-            f"and load it in turn. Move the {role} elsewhere, or narrow the source."
+            f"and load it in turn. Move the {role} elsewhere, narrow the source, or leave it out with --exclude."
         )
 
 

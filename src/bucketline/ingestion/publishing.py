@@ -1,156 +1,119 @@
-"""Landing loads in a folder or bucket: claim, publish, commit. Any run can finish what another began."""
+"""Moving a claimed load's outputs to their names, each on evidence that it is there."""
 
-from collections.abc import Callable, Generator, Iterator
-from contextlib import suppress
-from functools import partial
-from typing import TYPE_CHECKING
+import uuid
+from dataclasses import dataclass
+from typing import Literal
 
-from bucketline.cluster.batches import in_batches
-from bucketline.core import progress
+from msgspec.structs import replace
+
 from bucketline.core.errors import (
     AlreadyExists,
-    BucketNotFound,
-    DiskError,
+    InvalidRequest,
     NotFound,
     PermissionDenied,
     Unconfirmed,
-    UsageError,
 )
 from bucketline.core.pools import Pool
-from bucketline.formats.reader import Reader
-from bucketline.ingestion.choosing import loaded_from
-from bucketline.ingestion.destination import Overtaken, Staged
-from bucketline.ingestion.entries import Claim, Commit
-from bucketline.ingestion.ledger import Ledger
-from bucketline.ingestion.options import IngestOptions
-from bucketline.ingestion.places import Places
-from bucketline.ingestion.staging import StagedObjects, stage
-from bucketline.ingestion.staging_area import remove_staging, staging_folder, sweep
-from bucketline.ingestion.store_log import StoreLog
-from bucketline.storage.address import STATE_FOLDER, Address
-from bucketline.storage.store import ObjectInfo, Store, find, objects_under
-from bucketline.storage.transfer import discard, move_object, one_identity
-
-if TYPE_CHECKING:
-    from bucketline.cluster.workers import Workers
+from bucketline.objects.if_exists import stable_id
+from bucketline.storage.address import Address
+from bucketline.storage.store import ObjectInfo, Store, checksum_of, find, holds
+from bucketline.storage.transfer import discard, move_object
 
 PUBLISHERS = 32
-DATED_SEGMENTS = 4
-"""Year, month, day and name: what follows the folder in a name for bad rows."""
+LOOKS = 3
+"""How often a staged file that has changed, as it does by chmod, is looked up again."""
 
 
-class ObjectDestination:
-    def __init__(self, options: IngestOptions, places: Places, workers: "Workers | None" = None) -> None:
-        assert places.dest and places.state
-        self._options = options
-        self._places = places
-        self._state = places.state
-        self._reader = Reader(options)
-        self.ledger = Ledger(StoreLog(places.state), places.dest.url)
-        self._workers = workers
-        self._spreader = None
-        if workers:
-            from bucketline.ingestion.spreading import Spreader  # It needs Dask.
-
-            self._spreader = Spreader(workers, options, places, self.ledger)
-
-    def open(self) -> None:
-        self.ledger.open()
-        self._refuse_second_ledger()
-
-    def close(self) -> None:
-        self._reader.close()
-
-    def recover(self) -> Iterator[Claim]:
-        for claim in list(self.ledger.state.uncommitted.values()):
-            folder = staging_folder(self._state, claim.load)
-            if self._finish(claim, list(objects_under(folder.store, folder.key))):
-                yield claim
-        sweep(self._state, self.ledger)
-
-    def stage(self, files: list[ObjectInfo], advance: progress.Advance) -> Generator[Staged, None, None]:
-        if self._spreader:
-            yield from self._spreader.stage(files, advance)
-            return
-        for load in in_batches(files, self._options.load_files, self._options.load_size):
-            yield stage(self._options, self._places, self.ledger.state.types, load, self._reader, advance)
-
-    def land(self, staged: Staged, claim: Claim, overtaken: Callable[[], bool]) -> bool:
-        outputs = staged.outputs if isinstance(staged, StagedObjects) else []
-        claim.outputs = [each.output for each in outputs]
-        # If this raises, the claim may have landed all the same, so the staging must stay.
-        if not self.ledger.append(claim, unless=lambda: claim.load in self.ledger.state.barred or overtaken()):
-            remove_staging(staging_folder(self._state, claim.load))
-            raise Overtaken
-        return self._finish(claim, [each.info for each in outputs])
-
-    def _refuse_second_ledger(self) -> None:
-        """A new --state would load again all that the destination's own ledger has."""
-        assert self._places.dest
-        usual = self._places.dest.child(STATE_FOLDER)
-        if self.ledger.state.last or usual.url == self._state.url:
-            return
-        other = Ledger(StoreLog(usual), self._places.dest.url)
-        with suppress(PermissionDenied, UsageError):  # This identity never kept it, or it is another's.
-            other.open()
-        if loaded_from(self._places.source, other.state):
-            raise UsageError(
-                f"The ledger at {usual.url} has files of this source, which an empty --state would load again. "
-                f"Drop --state, or first copy the ledger: bucketline cp {usual.url} {self._state.url}"
-            )
-
-    def _finish(self, claim: Claim, staged: list[ObjectInfo]) -> bool:
-        try:
-            self._publish_outputs(claim, staged)
-        except (BucketNotFound, PermissionDenied, DiskError):
-            if not self._redirect_bad_rows(claim, staged):
-                raise
-            self._publish_outputs(claim, staged)
-        if self._state.is_local:
-            remove_staging(staging_folder(self._state, claim.load))
-        return self.ledger.append(Commit(claim.load), unless=lambda: claim.load not in self.ledger.state.uncommitted)
-
-    def _redirect_bad_rows(self, claim: Claim, staged: list[ObjectInfo]) -> bool:
-        """A mistyped folder for bad rows would block the ledger for ever, so a later run's takes its place."""
-        if not (folder := self._places.bad_rows):
-            return False
-        names = {info.key.rpartition("/")[2] for info in staged}
-        waiting = (each for each in claim.outputs if each.holds_bad_rows and each.staged_as in names)
-        astray = [each for each in waiting if not each.location.startswith(folder.url)]
-        for output in astray:
-            output.location = folder.url + "/".join(output.location.split("/")[-DATED_SEGMENTS:])
-        return bool(astray)
-
-    def _publish_outputs(self, claim: Claim, staged: list[ObjectInfo]) -> None:
-        by_name = {info.key.rpartition("/")[2]: info for info in staged}
-        # An output that is no longer staged has been published.
-        waiting = [
-            (by_name[output.staged_as], self._places.lookup(output.location, self._options))
-            for output in claim.outputs
-            if output.staged_as in by_name
-        ]
-        store = self._state.store
-        # Between two identities the bytes pass through whoever moves them.
-        if self._workers and not all(one_identity(store, target.store) for _, target in waiting):
-            self._workers.run(partial(_publish_all, store, waiting))
-        else:
-            _publish_all(store, waiting)
+@dataclass(frozen=True)
+class Publication:
+    staged: ObjectInfo | None
+    target: Address
+    size: int
 
 
-def _publish_all(store: Store, waiting: list[tuple[ObjectInfo, Address]]) -> None:
+@dataclass(frozen=True)
+class Outcome:
+    location: str
+    state: Literal["published", "staged", "missing"]
+    refusal: str | None = None
+    """Why the store will not have its name."""
+
+
+def publish_all(store: Store, outputs: list[Publication]) -> list[Outcome]:
+    """The longest name is the likeliest to be refused, so it goes first, while the load can still be called off."""
+    longest, first = max(outputs, key=_length, default=None), None
+    if longest and any(_length(each) < _length(longest) for each in outputs):
+        first = _publish(store, longest)
+
+    def publish(output: Publication) -> Outcome:
+        if first and output is longest:
+            return first
+        return (
+            Outcome(output.target.url, "staged")
+            if first and first.refusal and output.staged
+            else _publish(store, output)
+        )
+
     with Pool(PUBLISHERS) as pool:
-        pool.each(lambda pair: _publish(store, *pair), waiting)
+        return list(pool.in_order(publish, outputs))
 
 
-def _publish(store: Store, staged: ObjectInfo, target: Address) -> None:
+def _length(output: Publication) -> int:
+    return len(output.target.key.encode())
+
+
+def _publish(store: Store, output: Publication) -> Outcome:
+    staged = output.staged
+    for _ in range(LOOKS):
+        if staged is None:
+            return _look_for(output)
+        try:
+            return _move(store, staged, output.target)
+        except NotFound:  # Most likely, another run has published it.
+            staged = find(store, staged.key)
+    raise NotFound(f"The staged output for {output.target.url} changes each time that it is moved. Try again.")
+
+
+def _move(store: Store, staged: ObjectInfo, planned: Address) -> Outcome:
+    # The class and key that it has are the defaults of the staging's bucket. The destination has its own.
+    plain, refusal = replace(staged, storage_class=None, kms_key_name=None), ""
+    for target in _names(planned):
+        try:
+            move_object(store, plain, target.store, target.key)
+        except InvalidRequest as illegal:
+            refusal = str(illegal)
+            continue
+        except (AlreadyExists, Unconfirmed):
+            if not _holds_output(target, store, staged):
+                refusal = f"{target.url} holds something else."
+                continue
+            discard(store, staged)
+        return Outcome(target.url, "published")
+    return Outcome(planned.url, "staged", refusal)
+
+
+def _holds_output(target: Address, store: Store, staged: ObjectInfo) -> bool:
     try:
-        move_object(store, staged, target.store, target.key)
-    except (AlreadyExists, Unconfirmed):  # The name holds a UUID, so only this output can have taken it.
-        discard(store, staged)
-    except NotFound:
-        # Gone means published by another run. Changed, as a file is by chmod, does not.
-        if (again := find(store, staged.key)) is None:
-            return
-        if again.generation == staged.generation:
-            raise
-        _publish(store, again, target)
+        return holds(target.store, target.store.stat(target.key), staged.size, lambda: checksum_of(store, staged))
+    except PermissionDenied:
+        return True  # The server has said that the name is taken, and it holds a UUID that nobody else has drawn.
+
+
+def _look_for(output: Publication) -> Outcome:
+    for target in _names(output.target):
+        try:
+            if (found := find(target.store, target.key)) and found.size == output.size:
+                return Outcome(target.url, "published")
+        except PermissionDenied:  # Such an identity can only copy, and unstages on the server's word.
+            return Outcome(target.url, "published")
+        except InvalidRequest:
+            continue
+    return Outcome(output.target.url, "missing")
+
+
+def _names(target: Address) -> list[Address]:
+    """Its own, and one in reserve. Every run derives the same, so no two publish it under different names."""
+    folder, slash, name = target.key.rpartition("/")
+    stem, dot, extension = name.partition(".")
+    spare = f"{stem[: len('HH-mm-ss-')]}{uuid.UUID(stable_id(name), version=4)}{dot}{extension}"
+    return [target, Address(target.store, folder + slash + spare)]

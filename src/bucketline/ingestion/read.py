@@ -1,33 +1,41 @@
 """Reading the records of every match, with no state."""
 
 import io
+import logging
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from decimal import Decimal
 from tempfile import SpooledTemporaryFile
 from typing import Any, BinaryIO
 
 import msgspec
 
-from bucketline.core.errors import BucketlineError, LimitExceeded
+from bucketline.core.errors import BucketlineError, DiskError, LimitExceeded
 from bucketline.core.operation import bounded, operation
 from bucketline.core.results import Result
 from bucketline.formats.batch import BadRow, Batch
 from bucketline.formats.reader import Reader
+from bucketline.formats.source import Findings
 from bucketline.ingestion.intake import announce, intake
 from bucketline.ingestion.options import ReadOptions
-from bucketline.ingestion.places import data_files
-from bucketline.ingestion.results import FileResult, files_failure
+from bucketline.ingestion.results import FileResult, files_failure, left_out_note
+from bucketline.ingestion.source_files import Omitted, SourceFiles
 from bucketline.storage.address import resolve
+from bucketline.storage.open_files import being_written
+from bucketline.storage.store import ObjectInfo
 
 COLLECTED_BYTES = 64 << 20
 
 _decode = msgspec.json.Decoder(float_hook=Decimal).decode
 
+log = logging.getLogger(__name__)
+
 
 class ReadResult(Result):
     count: int
     files: list[FileResult]
+    left_out: int | None = None
+    """Names that are not data, such as hidden and temporary ones."""
     records: list[Any] | None = None
 
     def to_dict(self) -> dict[str, Any]:
@@ -49,7 +57,7 @@ class _Held:
         self.count = 0
         self._limit = limit
 
-    def receive(self, batches: Iterator[Batch]) -> None:
+    def receive(self, batches: Iterator[Batch], findings: Findings) -> None:
         for batch in batches:
             self.lines.write(batch.to_ndjson())
             self.count += len(batch)
@@ -68,13 +76,28 @@ def _check_size(size: int, limit: int | None) -> None:
         )
 
 
+def _finished_files(source: SourceFiles, omitted: Omitted) -> Iterable[ObjectInfo]:
+    """With no later run to leave it for, a file that is still being written is one that cannot be read."""
+    if not source.address.is_local:
+        return source.list(omitted)
+    files = list(source.list(omitted))
+    for key in sorted(busy := being_written(info.key for info in files)):
+        omitted.unusable[key] = DiskError(f"{key} is still open for writing. Read it once it is closed.")
+    return [info for info in files if info.key not in busy]
+
+
+def _note_left_out(omitted: Omitted) -> None:
+    if omitted.not_data:
+        log.info("%s", left_out_note(omitted.not_data))
+
+
 def copy_records(options: ReadOptions, output: BinaryIO, limit: int | None = None) -> ReadResult:
     """Write NDJSON. A bad file contributes nothing, and the others are still read."""
-    source = resolve(options.source, options)
+    source, omitted = SourceFiles(resolve(options.source, options), options), Omitted()
     files = []
     with (
         Reader(options) as reader,
-        intake(source.store, data_files(source), reader, lambda _: _Held(limit)) as outcomes,
+        intake(source.store, _finished_files(source, omitted), reader, lambda _: _Held(limit)) as outcomes,
     ):
         for taken in outcomes:
             if held := taken.receiver:
@@ -83,7 +106,11 @@ def copy_records(options: ReadOptions, output: BinaryIO, limit: int | None = Non
                 _check_size(output.tell() if limit else 0, limit)
             files.append(taken.result(records=held.count if held else None))
             announce(files[-1])
-    return ReadResult(count=sum(file.records or 0 for file in files), files=files)
+    for location, error in omitted.unusable.items():
+        files.append(FileResult.failed(location, 0, error))
+        announce(files[-1])
+    _note_left_out(omitted)
+    return ReadResult(count=sum(file.records or 0 for file in files), files=files, left_out=omitted.not_data or None)
 
 
 @operation(ReadOptions)
@@ -101,8 +128,9 @@ def read(options: ReadOptions) -> Iterator[Any]:
 
     A bad file raises before any of its records is given. `timeout` applies to each file.
     """
-    source = resolve(options.source, options)
-    files = list(data_files(source))
+    source, omitted = SourceFiles(resolve(options.source, options), options), Omitted()
+    files = list(_finished_files(source, omitted))
+    _note_left_out(omitted)
 
     def records() -> Iterator[Any]:
         with Reader(options) as reader:
@@ -115,5 +143,7 @@ def read(options: ReadOptions) -> Iterator[Any]:
                 announce(taken.result())
                 with taken.receiver.lines as lines:
                     yield from map(_decode, lines)
+        for error in omitted.unusable.values():
+            raise error
 
     return records()

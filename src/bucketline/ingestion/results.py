@@ -12,6 +12,18 @@ class FilesFailed(BucketlineError):
     code = "files_failed"
 
 
+class FileChanged(BucketlineError):
+    """A loaded name holds other bytes, and nothing says what is to become of its earlier rows."""
+
+    code = "file_changed"
+
+
+class Unpublished(BucketlineError):
+    """A claimed load cannot be finished. It stays open, and other files load."""
+
+    code = "unpublished"
+
+
 class FileResult(Result):
     location: str
     generation: int
@@ -20,12 +32,20 @@ class FileResult(Result):
     error: Failure | None = None
     notes: list[str] | None = None
 
+    @classmethod
+    def failed(cls, location: str, generation: int, error: BucketlineError) -> "FileResult":
+        return cls(location=location, generation=generation, error=Failure.of(error))
+
 
 def files_failure(files: list[FileResult], consequence: str) -> FilesFailed | None:
     if not (failed := [file for file in files if file.error]):
         return None
     names = ", ".join(file.location for file in failed[:3]) + (", ..." if len(failed) > 3 else "")
     return FilesFailed(f"{counted(len(failed), 'file')} {consequence}: {names}")
+
+
+def left_out_note(count: int) -> str:
+    return f"Left out {counted(count, 'hidden, temporary or marker file')}; --include takes such names."
 
 
 class ObjectResult(Result):
@@ -47,7 +67,9 @@ class IngestResult(Result):
     bad_rows: int | None = None
     bad_row_objects: list[ObjectResult] | None = None
     waiting: int | None = None
-    """Files left for a later run because they are too young, or are resting after a failure."""
+    """Files left for a later run: too young, open for writing, or resting after a failure."""
+    left_out: int | None = None
+    """Names that are not data, such as hidden and temporary ones."""
     baselined: int | None = None
     untidied: list[FileResult] | None = None
     """Loaded files that `after` could not move or delete. The next run tries again."""
@@ -61,7 +83,7 @@ class IngestResult(Result):
 
     def summary(self) -> str:
         if self.dry_run:
-            sentences = [f"Would load {counted(len(self.files), 'file')}."]
+            sentences = [f"Would load {counted(len(self.files) - self.failed, 'file')}."]
         elif self.baselined is not None:
             sentences = [f"Marked {counted(self.baselined, 'file')} as loaded."]
         else:
@@ -74,6 +96,8 @@ class IngestResult(Result):
             sentences.append(f"Left {counted(self.failed, 'failed file')} pending.")
         if self.waiting:
             sentences.append(f"Left {counted(self.waiting, 'file')} for a later run.")
+        if self.left_out:
+            sentences.append(left_out_note(self.left_out))
         if self.passed_over:
             sentences.append(
                 f"Passed over {counted(self.passed_over, 'older file')}; --mode all_unprocess loads those too."

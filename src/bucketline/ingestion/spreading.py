@@ -34,11 +34,14 @@ _Load = tuple[list[ObjectInfo], Task[StagedObjects]]
 
 
 class Spreader:
-    def __init__(self, workers: Workers, options: IngestOptions, places: Places, ledger: Ledger) -> None:
+    def __init__(
+        self, workers: Workers, options: IngestOptions, places: Places, ledger: Ledger, refused_folders: dict[str, str]
+    ) -> None:
         self._workers = workers
         self._options = _with_secrets(options) if options.send_credentials else _without_secrets(options)
         self._places = places
         self._ledger = ledger
+        self._refused_folders = refused_folders
 
     def stage(self, files: list[ObjectInfo], advance: progress.Advance) -> Generator[StagedObjects, None, None]:
         """No load is started just before one is handed over, which leaves a thread free for publishing it."""
@@ -66,7 +69,8 @@ class Spreader:
         return list(in_batches(files, most_files, most_bytes))
 
     def _staging(self, files: list[ObjectInfo]) -> Callable[[], StagedObjects]:
-        return partial(_stage_here, self._options, self._places, dict(self._ledger.state.types), files)
+        types, refused = dict(self._ledger.state.types), dict(self._refused_folders)
+        return partial(_stage_here, self._options, self._places, types, refused, files)
 
     def _restage_stale(self, started: deque[_Load]) -> None:
         """Nothing lands while the first in line is read again, so its result holds. Others get one early try."""
@@ -94,13 +98,17 @@ class Spreader:
 
 
 def _stage_here(
-    options: IngestOptions, places: Places, kept_types: dict[str, str], files: list[ObjectInfo]
+    options: IngestOptions,
+    places: Places,
+    kept_types: dict[str, str],
+    refused_folders: dict[str, str],
+    files: list[ObjectInfo],
 ) -> StagedObjects:
     key = options.pgp_key
     if key and ARMOUR not in key and not Path(key).expanduser().is_file():
         raise UsageError("There is no file at the path in --pgp-key. Put the key there, or pass --send-credentials.")
     with Reader(options) as reader, progress.tracking("Loading") as advance:
-        return stage(options, places, kept_types, files, reader, advance)
+        return stage(options, places, kept_types, refused_folders, files, reader, advance)
 
 
 def _without_secrets(options: IngestOptions) -> IngestOptions:

@@ -10,12 +10,12 @@ from bucketline.core.pools import read_ahead
 from bucketline.formats.batch import BadRow, Batch, JsonBatch, TableBatch
 from bucketline.formats.output.partition import Partitioner
 from bucketline.formats.reader import Reader
-from bucketline.formats.source import Origin, refuse
+from bucketline.formats.source import Findings, Origin, refuse
 from bucketline.ingestion.destination import Staged
 from bucketline.ingestion.holding import BadRows, Undecided
 from bucketline.ingestion.intake import intake
 from bucketline.ingestion.options import IngestOptions
-from bucketline.ingestion.outputs import Layout, Outputs, StagedOutput, Uploads, uploading
+from bucketline.ingestion.outputs import Layout, Outputs, StagedOutput, Uploads, undated, uploading
 from bucketline.ingestion.places import Places
 from bucketline.ingestion.staging_area import CLEAN_UP_SECONDS, remove_staging, staging_folder
 from bucketline.storage.names import check_name
@@ -35,17 +35,21 @@ def stage(
     options: IngestOptions,
     places: Places,
     kept_types: Mapping[str, str],
+    refused_folders: Mapping[str, str],
     files: list[ObjectInfo],
     reader: Reader,
     advance: progress.Advance = progress.ignore,
 ) -> StagedObjects:
-    """Needs nothing of the ledger, and has no effect that matters unless it is claimed afterwards."""
+    """Needs nothing of the ledger, and has no effect that matters unless it is claimed afterwards.
+
+    `refused_folders` holds the store's message for each `undated` folder in which it has refused a name.
+    """
     assert places.state
     staged = StagedObjects(kept_types=dict(kept_types))
     folder = staging_folder(places.state, staged.load)
     try:
         with uploading(folder) as uploads:
-            load = _Load(options, places, uploads, staged)
+            load = _Load(options, places, uploads, staged, refused_folders)
             with intake(places.source.store, files, reader, lambda origin: _File(load, origin), advance) as outcomes:
                 staged.gather(outcomes, load.join)
             load.finish()
@@ -58,11 +62,19 @@ def stage(
 
 
 class _Load:
-    def __init__(self, options: IngestOptions, places: Places, uploads: Uploads, staged: StagedObjects) -> None:
+    def __init__(
+        self,
+        options: IngestOptions,
+        places: Places,
+        uploads: Uploads,
+        staged: StagedObjects,
+        refused_folders: Mapping[str, str],
+    ) -> None:
         assert places.dest
         self.options = options
         self.staged = staged
         self._uploads = uploads
+        self._refused_folders = refused_folders
         self._layout = Layout(
             places.dest, options.output_format, options.object_size, options.batch_size, options.object_prefix
         )
@@ -86,13 +98,18 @@ class _Load:
     def split(self, batch: Batch, reject: Callable[[BadRow], None] | None) -> Iterator[tuple[str, Batch]]:
         for partition, part in self._partitioner.split(batch, self.staged.time, reject):
             if partition not in self._legal_partitions:
-                # Once claimed, an output that cannot be published would block the ledger for good.
-                try:
-                    check_name(self._layout.key(partition, self.staged.time))
-                except InvalidRequest as illegal:
-                    raise BadData(str(illegal)) from None
+                self._require_legal(partition)
                 self._legal_partitions.add(partition)
             yield partition, part
+
+    def _require_legal(self, partition: str) -> None:
+        """Before the claim, a name that cannot be published fails only the file that needs it."""
+        try:
+            check_name(key := self._layout.key(partition, self.staged.time))
+        except InvalidRequest as illegal:
+            raise BadData(str(illegal)) from None
+        if refusal := self._refused_folders.get(undated(self._layout.folder.store.url(key))):
+            raise BadData(f"The destination refuses the name that its records need: {refusal}")
 
     def write(self, outputs: Outputs, partition: str, batch: Batch) -> None:
         if partition and self.options.output_format == "parquet" and isinstance(batch, TableBatch):
@@ -141,14 +158,18 @@ class _File:
     def __init__(self, load: _Load, origin: Origin) -> None:
         self._load = load
         self._to_parquet = load.options.output_format == "parquet"
-        self.bad_rows = BadRows(origin)
+        self.bad_rows = BadRows(origin, load.options.max_bad_rows)
         self.on_bad_row: Callable[[BadRow], None] | None = self.bad_rows.add if load.options.bad_rows else None
         self.records = 0
         self.held: list[tuple[str, Batch]] = []
         self.outputs: Outputs | None = None
         self.undecided: Undecided | None = None
 
-    def receive(self, batches: Iterator[Batch]) -> None:
+    def receive(self, batches: Iterator[Batch], findings: Findings) -> None:
+        self._take_all(batches)
+        self.bad_rows.require_few(self.records)
+
+    def _take_all(self, batches: Iterator[Batch]) -> None:
         first, size = [], 0
         for batch in batches:
             first.append(batch)

@@ -1,6 +1,8 @@
 """Seeing and repairing what a ledger says: status and reset."""
 
 import logging
+from collections.abc import Callable
+from dataclasses import dataclass
 from heapq import nlargest
 from pathlib import Path
 
@@ -8,15 +10,19 @@ from bucketline.core.errors import NotFound
 from bucketline.core.operation import operation
 from bucketline.core.results import Failure, Result
 from bucketline.ingestion.choosing import Choice, Chooser, loaded_from, mode_of
-from bucketline.ingestion.entries import Forget, LoadedFile
-from bucketline.ingestion.ledger import Ledger, State
+from bucketline.ingestion.entries import Forget, LoadedFile, Moved, Void
+from bucketline.ingestion.ledger import Ledger
+from bucketline.ingestion.ledger_state import State
+from bucketline.ingestion.moves import destination_move, source_move
 from bucketline.ingestion.options import ResetOptions, StatusOptions
-from bucketline.ingestion.places import data_files, output_folder, state_folder
-from bucketline.ingestion.results import FileResult
+from bucketline.ingestion.places import output_folder, state_folder
+from bucketline.ingestion.results import FileResult, Unpublished
+from bucketline.ingestion.source_files import SourceFiles, folder_of
 from bucketline.ingestion.store_log import StoreLog
 from bucketline.ingestion.tables.table_log import TableLog
 from bucketline.storage.address import Address, resolve
 from bucketline.storage.connection import Location
+from bucketline.storage.store import find
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +34,8 @@ class StatusResult(Result):
     pending: int
     failed: int
     passed_over: int
+    left_out: int
+    """Names that are not data, such as hidden and temporary ones."""
     unfinished_loads: int
     """Claimed by a run that is still at work or was killed. The next run finishes them."""
     loaded_files: list[FileResult]
@@ -45,16 +53,31 @@ class ResetResult(Result):
     """False if the files were only shown."""
 
 
-def _opened(options: StatusOptions | ResetOptions, beside: str | Path | Location | None) -> Ledger:
+@dataclass
+class _Opened:
+    ledger: Ledger
+    home: str | None
+    """Its path, if it is on a local disk."""
+    is_in_use: Callable[[], bool]
+    """Whether the destination holds anything."""
+    moved: Moved | None = None
+    """The destination's own move, if no run has recorded it yet."""
+
+
+def _opened(options: StatusOptions | ResetOptions, beside: str | Path | Location | None) -> _Opened:
     if options.table is None:
         dest = output_folder(options.dest, options, beside)
-        ledger = Ledger(StoreLog(state_folder(dest, options.dest, options)), dest.url)
+        home = state_folder(dest, options.dest, options)
+        (ledger := Ledger(StoreLog(home), dest.url)).open()
+        path, moved = home.key if home.is_local else None, destination_move(ledger, dest, home)
+        opened = _Opened(ledger, path, lambda: any(dest.store.list(dest.key, delimiter="/")), moved)
     else:
-        ledger = TableLog(str(options.dest), options.table).ledger()
-    ledger.open()
+        table_log = TableLog(str(options.dest), options.table)
+        (ledger := table_log.ledger()).open()
+        opened = _Opened(ledger, table_log.path, table_log.table_exists)
     if not ledger.state.last:
         log.warning("Nothing is recorded for %s. Name it, and any --state, as for ingest.", ledger.state.destination)
-    return ledger
+    return opened
 
 
 def _latest(files: list[LoadedFile], limit: int) -> list[FileResult]:
@@ -67,31 +90,27 @@ def _latest(files: list[LoadedFile], limit: int) -> list[FileResult]:
 @operation(StatusOptions)
 def status(options: StatusOptions) -> StatusResult:
     """Show which files are loaded into `dest`, which are pending, and which failed and why."""
-    state = _opened(options, options.source).state
+    opened = _opened(options, options.source)
+    state = opened.ledger.state
+    if opened.moved:
+        state.move(opened.moved)
     if options.source is None:
         anywhere = options.model_copy(update={"connection": None})
         sources = [resolve(url, anywhere) for url in sorted(state.feeds.keys() | state.failures.keys())]
-        loaded = list(state.files.values())
     else:
         sources = [resolve(options.source, options, beside=options.dest)]
-        loaded = loaded_from(sources[0], state)
-    causes = {(file.location, file.generation): file for files in state.failures.values() for file in files}
-    waiting, passed_over = {}, 0
-    for source in sources:
-        choice = _next_choice(source, options, state)
-        passed_over += len(choice.passed_over)
-        for info in (*choice.pending, *choice.too_young):
-            location = source.store.url(info.key)
-            cause = causes.get((location, info.generation))
-            error = Failure(code=cause.code, message=cause.message) if cause else None
-            waiting[location] = FileResult(location=location, generation=info.generation, error=error)
+    choices = [_next_choice(source, options, state, opened.home) for source in sources]
+    loaded = list(state.files.values()) if options.source is None else loaded_from(choices[0][0], state)
+    waiting = _waiting(choices, state)
     pending = [file for file in waiting.values() if not file.error]
     failed = [file for file in waiting.values() if file.error]
+    loaded = [file for file in loaded if not _is_unpublished(waiting.get(file.location))]
     return StatusResult(
         loaded=len(loaded),
         pending=len(pending),
         failed=len(failed),
-        passed_over=passed_over,
+        passed_over=sum(len(choice.passed_over) for _, choice in choices),
+        left_out=sum(choice.omitted.not_data for _, choice in choices),
         unfinished_loads=len(state.uncommitted) + len(state.untidied),
         loaded_files=_latest(loaded, options.limit),
         pending_files=pending[: options.limit],
@@ -99,17 +118,53 @@ def status(options: StatusOptions) -> StatusResult:
     )
 
 
-def _next_choice(source: Address, options: StatusOptions, state: State) -> Choice:
+def _waiting(choices: list[tuple[SourceFiles, Choice]], state: State) -> dict[str, FileResult]:
+    causes = {
+        (file.location, file.generation): Failure(code=file.code, message=file.message)
+        for files in state.failures.values()
+        for file in files
+    }
+    versions = [(file.location, file.generation) for load in _stuck(state) for file in state.uncommitted[load].files]
+    waiting: dict[str, FileResult] = {}
+    for source, choice in choices:
+        versions += [(source.location(info), info.generation) for info in (*choice.pending, *choice.unfinished)]
+        waiting |= {name: FileResult.failed(name, 0, error) for name, error in choice.omitted.unusable.items()}
+    return waiting | {
+        location: FileResult(location=location, generation=generation, error=causes.get((location, generation)))
+        for location, generation in versions
+    }
+
+
+def _is_unpublished(file: FileResult | None) -> bool:
+    return bool(file and file.error and file.error.code == Unpublished.code)
+
+
+def _stuck(state: State) -> list[str]:
+    """The loads that a run has found it cannot finish."""
+    failed = {file.location for files in state.failures.values() for file in files if file.code == Unpublished.code}
+    return [load for load, claim in state.uncommitted.items() if any(file.location in failed for file in claim.files)]
+
+
+def _next_choice(
+    address: Address, options: StatusOptions, state: State, home: str | None
+) -> tuple[SourceFiles, Choice]:
+    source, choice = _choice_as_last_time(address, options, state)
+    if address.is_local and (moved := source_move(state, source.folder, choice.unloaded(), home)):
+        state.move(moved)
+        return _choice_as_last_time(address, options, state)
+    return source, choice
+
+
+def _choice_as_last_time(address: Address, options: StatusOptions, state: State) -> tuple[SourceFiles, Choice]:
     """What ingest would do next, with the settings that it last used unless others are given."""
-    if feed := state.feeds.get(source.url):
-        recorded = {"mode": feed.mode, "pick": feed.pick}
-        options = options.model_copy(
-            update={name: recorded[name] for name in recorded.keys() - options.model_fields_set}
-        )
+    if feed := state.feeds.get(address.url):
+        recorded = {"mode", "pick", "include", "exclude"} - options.model_fields_set
+        options = options.model_copy(update={name: getattr(feed, name) for name in recorded})
+    source = SourceFiles(address, options)
     try:
-        return Chooser(source, options, state).choose(data_files(source), mode_of(source, options))
+        return source, Chooser(source, options, state).choose(mode_of(address, options))
     except NotFound:  # An exact key that has been loaded and tidied away.
-        return Choice()
+        return source, Choice()
 
 
 @operation(ResetOptions)
@@ -118,18 +173,37 @@ def reset(options: ResetOptions) -> ResetResult:
 
     Records that were already written stay where they are. Without `yes`, nothing is changed.
     """
-    ledger = _opened(options, options.file)
-    state = ledger.state
-    location = None if options.file is None else resolve(options.file, options, beside=options.dest).url
-    if location is not None and location not in state.files:
-        raise NotFound(f"{location} is not among the files loaded into {state.destination}. See `status`.")
-    files = list(state.files.values()) if location is None else [state.files[location]]
-    if options.yes and state.last:
+    opened = _opened(options, options.file)
+    ledger, state = opened.ledger, opened.ledger.state
+    if options.file is None:
+        location, files, loads = None, dict(state.files), list(state.uncommitted)
+    else:
+        location = _recorded_location(resolve(options.file, options, beside=options.dest), opened)
+        # A load that cannot be finished is given up as a whole, since its files share their outputs.
+        claims = (state.uncommitted[load] for load in _stuck(state))
+        given_up = [claim for claim in claims if any(file.location == location for file in claim.files)]
+        files = {file.location: file for claim in given_up for file in claim.files} | {location: state.files[location]}
+        loads = [claim.load for claim in given_up]
+    # An entry in an empty ledger tells ingest that the records already there are known about.
+    if options.yes and (state.last or opened.is_in_use()):
+        for load in loads:
+            ledger.append(Void(load), unless=lambda load=load: load not in state.uncommitted)  # type: ignore[misc]
         ledger.append(Forget(location))
     return ResetResult(
-        destination=state.destination,
+        destination=(opened.moved and opened.moved.destination) or state.destination,
         count=len(files),
-        records=sum(file.records for file in files),
-        files=_latest(files, 1000),
+        records=sum(file.records for file in files.values()),
+        files=_latest(list(files.values()), 1000),
         forgotten=options.yes,
     )
+
+
+def _recorded_location(file: Address, opened: _Opened) -> str:
+    state = opened.ledger.state
+    if file.url in state.files:
+        return file.url
+    info = find(file.store, file.key) if file.is_local else None
+    for moved in (opened.moved, info and source_move(state, folder_of(file), [info], opened.home)):
+        if moved and (recorded := next((each for each in state.files if moved.path(each) == file.url), None)):
+            return recorded
+    raise NotFound(f"{file.url} is not among the files loaded into {state.destination}. See `status`.")

@@ -51,7 +51,8 @@ class Tally:
             table=self._table,
             bad_rows=sum(file.bad_rows or 0 for file in self._loaded) or None,
             bad_row_objects=self._bad_row_objects or None,
-            waiting=len(choice.too_young) + len(choice.resting) or None,
+            waiting=len(choice.unfinished) + len(choice.resting) or None,
+            left_out=choice.omitted.not_data or None,
             baselined=self.baselined,
             untidied=self.untidied or None,
         )

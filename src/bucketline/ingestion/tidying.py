@@ -1,18 +1,20 @@
 """Moving or deleting sources after their load is committed, and only the generation that was loaded."""
 
+import os
 from functools import partial
 from typing import TYPE_CHECKING
 
-from bucketline.core.errors import BucketlineError, NotFound, Stopped
+from bucketline.core.errors import BucketlineError, DiskError, NotFound, Stopped
 from bucketline.core.pools import Pool
-from bucketline.core.results import Failure
 from bucketline.ingestion.entries import Claim, LoadedFile, Tidied, Tidying
 from bucketline.ingestion.ledger import Ledger
 from bucketline.ingestion.options import IngestOptions, MoveTo
-from bucketline.ingestion.places import Places, folder_of
+from bucketline.ingestion.places import Places
 from bucketline.ingestion.results import FileResult
+from bucketline.ingestion.source_files import folder_of
 from bucketline.objects.if_exists import Write, WriteIntent, Writer, Written, holds
 from bucketline.storage.address import Address
+from bucketline.storage.open_files import being_written
 from bucketline.storage.store import ObjectInfo, Store
 from bucketline.storage.transfer import discard, move_object, one_identity
 
@@ -64,14 +66,17 @@ def _tidy_files(claim: Claim, source: Address, archive: Address | None, fresh: b
 def _tidy_file(
     claim: Claim, folder: Address, archive: Address | None, fresh: bool, file: LoadedFile
 ) -> FileResult | None:
-    relative = file.location.removeprefix(folder.url)
     store = folder.store
-    loaded = ObjectInfo(key=folder.key + relative, size=file.size, generation=file.generation, created=file.written)
+    key = file.location.removeprefix(store.url(""))
+    relative = key.removeprefix(folder.key) if key.startswith(folder.key) else os.path.basename(key)
+    loaded = ObjectInfo(key=key, size=file.size, generation=file.generation, created=file.written)
     try:
         if archive or folder.is_local:
             loaded = store.stat(loaded.key)
             if not _is_what_was_loaded(store, loaded, file):
                 return None
+        if folder.is_local and being_written([key]):
+            raise DiskError(f"{key} has been opened for writing since it was loaded, so it stays for now.")
         if archive:
             intent = WriteIntent(write_id=claim.load, millis=0).part(file.location)
             if _archive(store, loaded, archive.child(relative), intent, file.crc32c, fresh).outcome == "created":
@@ -82,7 +87,7 @@ def _tidy_file(
     except Stopped:
         raise
     except BucketlineError as error:
-        return FileResult(location=file.location, generation=file.generation, error=Failure.of(error))
+        return FileResult.failed(file.location, file.generation, error)
     return None
 
 

@@ -3,18 +3,18 @@
 import hashlib
 import logging
 import uuid
-from collections.abc import Container, Iterable
+from collections.abc import Container
 
 from bucketline.core import watch
 from bucketline.core.errors import NotFound
 from bucketline.formats.fields.options import FieldOptions
-from bucketline.ingestion.choosing import Choice, Chooser, mode_of
+from bucketline.ingestion import questions
+from bucketline.ingestion.choosing import Choice, Chooser, loaded_from, mode_of
 from bucketline.ingestion.destination import Staged
-from bucketline.ingestion.entries import Claim, Feed, Forget, SyncEnd
+from bucketline.ingestion.entries import Claim, Feed, Forget, Moved, SyncEnd, Void
 from bucketline.ingestion.ledger import Ledger
 from bucketline.ingestion.options import IngestOptions
-from bucketline.ingestion.places import data_files
-from bucketline.storage.address import Address
+from bucketline.ingestion.source_files import SourceFiles
 from bucketline.storage.store import ObjectInfo
 
 _SHAPING_OPTIONS = {*FieldOptions.model_fields, "infer_types", "columns", "skip_lines", "sheet", "record_path"}
@@ -23,57 +23,100 @@ log = logging.getLogger(__name__)
 
 
 class Turn:
-    def __init__(self, options: IngestOptions, source: Address, ledger: Ledger) -> None:
+    def __init__(self, options: IngestOptions, source: SourceFiles, ledger: Ledger) -> None:
         self._options = options
         self._source = source
         self._ledger = ledger
         self._state = ledger.state
-        self._mode = mode_of(source, options)
+        self._mode = mode_of(source.address, options)
         self._intent = options.intent.write_id if options.intent else uuid.uuid4().hex
-        self.feed = Feed(source.url, self._mode, options.pick, _digest(options))
+        self.feed = Feed(
+            source.address.url,
+            self._mode,
+            options.pick or "last_modified",
+            _digest(options),
+            include=list(options.include),
+            exclude=list(options.exclude),
+            records_passed_over=True,
+        )
         # Any later sync is one to take part in, even if it ends meanwhile: overlapping runs share one.
-        ended = self._state.ended_syncs.get(source.url)
-        self._finished_sync = ended.sync if ended and ended.intent != self._intent else None
+        self._finished_syncs = {
+            ended.sync for ended in self._state.ended_syncs.values() if ended.intent != self._intent
+        }
 
-    def choose(self, failed: Container[tuple[str, int]], *, may_be_gone: bool) -> Choice:
+    def choose(self, *, may_be_gone: bool) -> Choice:
         """Everything that the ledger says at this moment is older than the listing that follows.
 
-        `failed` holds the locations and generations that this run has tried. `may_be_gone` says that it has seen
-        files being tidied away, so that an exact key may rightly be missing.
+        `may_be_gone` says that this run has seen files being tidied away, so that an exact key may rightly be missing.
         """
         self._ledger.news.clear()
         if self._mode == "all":
             latest = self._state.feeds.get(self.feed.source)
-            unfinished = latest.sync if latest and latest.sync != self._finished_sync else None
+            unfinished = latest.sync if latest and latest.sync not in self._finished_syncs else None
             self.feed.sync = unfinished or self._intent
         mode = "all_unprocess" if self._options.baseline else self._mode
-        # What replaces a table must be every match, also those that an unfinished sync has loaded already.
-        whole = mode == "all" and self._options.write == "replace"
-        listing = list(self._listing(may_be_gone)) if whole else self._listing(may_be_gone)
         chooser = Chooser(self._source, self._options, self._state)
-        choice = chooser.choose(listing, mode, self.feed.sync)
-        if whole and choice.pending:
-            choice = chooser.choose(listing, mode, sync=uuid.uuid4().hex)
+        try:
+            choice = chooser.choose(mode, self.feed.sync, whole=self._takes_whole())
+        except NotFound:
+            self._ledger.catch_up()
+            loaded = self._state.files.get(self.feed.source)
+            if loaded and loaded.tidied and (may_be_gone or self._ledger.news):
+                return Choice()
+            raise
         if not (choice.has_matches or self.feed.source in self._state.feeds or self._options.watch):
             log.warning("Nothing matches %s, and nothing has been loaded from it yet.", self.feed.source)
-        chosen = len(choice.pending)
-        self._hold_back(choice, failed)
-        if whole and (choice.too_young or len(choice.pending) < chosen):
-            choice.too_young, choice.pending = choice.too_young + choice.pending, []
         return choice
+
+    def ask_about(self, choice: Choice) -> None:
+        """Raise a question about the whole run, if the options leave one open."""
+        options = self._options
+        if options.baseline:
+            return
+        if options.mode is None and (passed := self._new_files(choice.newly_passed)):
+            raise questions.which_mode(self.feed.source, passed, options)
+        if options.pick is None:
+            contradiction = choice.contradiction
+            if options.write == "merge" and choice.pending and self._mode != "last_unprocess":
+                contradiction = Chooser(self._source, options, self._state).contradiction_in_order(choice.pending)
+            if contradiction:
+                raise questions.which_order(self._source.store.url(""), contradiction)
+
+    def changed(self, choice: Choice) -> list[ObjectInfo]:
+        """The pending files whose earlier rows would be doubled, although no option says that this is meant."""
+        options = self._options
+        if options.write or options.after or options.baseline or options.mode in ("last_unprocess", "all"):
+            return []
+        earlier = ((info, self._state.files.get(self._source.location(info))) for info in choice.pending)
+        return [info for info, file in earlier if file and file.size and not (file.tidied or file.empty)]
+
+    def hold_back(self, choice: Choice, failed: Container[tuple[str, int]]) -> None:
+        """Take out the files that have failed in this run, or in a recent round of `watch`."""
+        rests = watch.backoff.get()
+        chosen, choice.pending = choice.pending, []
+        for info in chosen:
+            if (version := (self._source.location(info), info.generation)) not in failed:
+                (choice.resting if rests and rests.is_resting(version) else choice.pending).append(info)
+        if self._takes_whole() and (choice.unfinished or choice.omitted.unusable or len(choice.pending) < len(chosen)):
+            choice.unfinished, choice.pending = choice.unfinished + choice.pending, []
 
     def is_overtaken(self, staged: Staged) -> bool:
         """Whether what others have recorded since `choose` puts this load out of date."""
-        rivals = [event.feed for event in self._ledger.news if isinstance(event, Claim)]
+        rivals = [event for event in self._ledger.news if isinstance(event, Claim)]
         if rivals and self._mode == "last_unprocess":
             return True
-        if any(feed.source == self.feed.source and feed.sync != self.feed.sync for feed in rivals):
+        if any(each.feed.source == self.feed.source and each.feed.sync != self.feed.sync for each in rivals):
+            return True
+        # Another run's file may be more recent than these, and its rows must then stand.
+        if self._options.write == "merge" and any(
+            self._source.selects(file.location) for each in rivals for file in each.files
+        ):
             return True
         return staged.contradicts(self._state.types) or self.others_touched({file.location for file in staged.files})
 
     def others_touched(self, locations: set[str]) -> bool:
         return any(
-            isinstance(event, Forget)
+            isinstance(event, Forget | Void | Moved)
             or (isinstance(event, Claim) and any(file.location in locations for file in event.files))
             for event in self._ledger.news
         )
@@ -85,22 +128,17 @@ class Turn:
                 SyncEnd(source, sync, self._intent), unless=lambda: self._state.open_sync(source) != sync
             )
 
-    def _listing(self, may_be_gone: bool) -> Iterable[ObjectInfo]:
-        try:
-            return data_files(self._source)
-        except NotFound:
-            loaded = self._state.files.get(self.feed.source)
-            if loaded and loaded.tidied and may_be_gone:
-                return ()
-            raise
+    def _takes_whole(self) -> bool:
+        """What replaces a table must be every match, also those that an unfinished sync has loaded already."""
+        return self._mode == "all" and self._options.write == "replace"
 
-    def _hold_back(self, choice: Choice, failed: Container[tuple[str, int]]) -> None:
-        """Take out the files that have failed in this run, or in a recent round of `watch`."""
-        rests = watch.backoff.get()
-        chosen, choice.pending = choice.pending, []
-        for info in chosen:
-            if (version := (self._source.store.url(info.key), info.generation)) not in failed:
-                (choice.resting if rests and rests.is_resting(version) else choice.pending).append(info)
+    def _new_files(self, passed: list[ObjectInfo]) -> list[str]:
+        latest = self._state.feeds.get(self.feed.source)
+        if passed and latest and latest.mode == "last_unprocess" and not latest.records_passed_over:
+            # Format 1 kept no list, but whatever is older than a file that it loaded has had its turn.
+            written = max((file.written for file in loaded_from(self._source, self._state)), default=None)
+            passed = [info for info in passed if not written or info.created > written]
+        return list(map(self._source.location, passed))
 
 
 def _digest(options: IngestOptions) -> str:

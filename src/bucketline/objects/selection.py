@@ -2,14 +2,14 @@
 
 import logging
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from bucketline.core.errors import NotFound, UsageError
 from bucketline.objects.options import Filters
 from bucketline.storage.address import STATE_FOLDER, Address, is_state
-from bucketline.storage.patterns import Pattern, has_wildcards
+from bucketline.storage.masks import MaskFilter
 from bucketline.storage.store import ObjectInfo, objects_under
 
 log = logging.getLogger(__name__)
@@ -17,19 +17,15 @@ log = logging.getLogger(__name__)
 
 class Filter:
     def __init__(self, options: Filters) -> None:
-        self.includes = _masks(options.include)
-        self.excludes = _masks(options.exclude, with_folders=True)
+        self.masks = MaskFilter(options.include, options.exclude)
+        self.includes = self.masks.includes
         self.metadata = {**_properties(options.match_metadata_file), **options.match_metadata}
 
     def __bool__(self) -> bool:
-        return bool(self.includes or self.excludes or self.metadata)
+        return bool(self.masks or self.metadata)
 
     def accepts(self, relative: str, info: ObjectInfo) -> bool:
-        return (
-            (not self.includes or any(mask.matches(relative) for mask in self.includes))
-            and not any(mask.matches(relative) for mask in self.excludes)
-            and self.metadata.items() <= (info.metadata or {}).items()
-        )
+        return self.masks.accepts(relative) and self.metadata.items() <= (info.metadata or {}).items()
 
 
 def folder_of(source: Address) -> str:
@@ -86,14 +82,6 @@ def shared_start(texts: list[str]) -> str:
 def as_text(name: str) -> str:
     """A local file's name need not be UTF-8, but a result's must be."""
     return name.encode(errors="backslashreplace").decode()
-
-
-def _masks(values: Iterable[str], *, with_folders: bool = False) -> list[Pattern]:
-    """`with_folders` lets a mask that ends in a plain name, such as `keep`, stand for the folder `keep/` too."""
-    masks = [mask.strip().removeprefix("./").removeprefix("/") for value in values for mask in value.split(";")]
-    if with_folders:
-        masks += [mask + "/" for mask in masks if (name := mask.rpartition("/")[2]) and not has_wildcards(name)]
-    return [Pattern(mask + "**" if mask.endswith("/") else mask) for mask in masks if mask]
 
 
 def _properties(path: Path | None) -> dict[str, str]:

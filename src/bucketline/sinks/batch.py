@@ -121,16 +121,14 @@ class BatchSink(Sink):
 
     def _seal(self, partition: str) -> None:
         batch, repeatable = self._open[partition], self._options.intent
-        is_new = repeatable is None and batch.sealed_as is None
         if batch.sealed_as is None:
             intent = repeatable.part(str(self._sealed)) if repeatable else WriteIntent.new()
             batch.sealed_as = self._name(partition, intent), intent
             self._sealed += 1
         key, intent = batch.sealed_as
         if size := sum(map(len, batch.pieces)):
-            parcel = Parcel(
-                key, batch.pieces, size, "unique", intent, _KIND.attributes, batch.records, is_new, batch.draft
-            )
+            parcel = Parcel(key, batch.pieces, size, "unique", intent, _KIND.attributes, batch.records)
+            parcel.is_new, parcel.draft = repeatable is None, batch.draft
             if batch.draft:
                 batch.draft.is_sealed = True
             self._courier.add([parcel])

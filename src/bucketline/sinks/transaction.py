@@ -26,7 +26,7 @@ class Transaction:
         self._store = store
         self._sender = Sender(store)
         self._failure: BaseException | None = None
-        self._in_doubt: tuple[str, Parcel] | None = None
+        self._in_doubt: tuple[str, str] | None = None
 
     def __enter__(self) -> None:
         pass
@@ -53,7 +53,7 @@ class Transaction:
 
     def send(self, parcel: Parcel) -> None:
         def note(key: str) -> None:
-            self._in_doubt = key, parcel
+            self._in_doubt = key, parcel.intent.write_id
 
         try:
             self.sent.append((parcel, self._sender.send(parcel, before_attempt=note)))
@@ -68,20 +68,15 @@ class Transaction:
         with Pool(_DELETERS) as pool:
             left = [problem for problem in pool.in_order(self._delete, reversed(created)) if problem]
         if self._in_doubt:
-            key, parcel = self._in_doubt
+            key, write_id = self._in_doubt
             try:
-                if (found := find(self._store, key)) and self._is_own(found, parcel):
+                if (found := find(self._store, key)) and found.write_id == write_id:
                     discard(self._store, found)
             except BucketlineError as error:
                 left.append(f"{self._store.url(key)} may have been written. {error}")
         for problem in left:
             log.error("Not rolled back: %s", problem)
             cause.add_note(f"Not rolled back: {problem}")
-
-    def _is_own(self, found: ObjectInfo, parcel: Parcel) -> bool:
-        """Other clients keep the write id when they give an object new bytes. A local file has none."""
-        has_id = self._store.bucket is None or found.write_id == parcel.intent.write_id
-        return has_id and self._sender.is_content_of(parcel, found)
 
     def _delete(self, info: ObjectInfo) -> str | None:
         try:

@@ -15,7 +15,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from bucketline.core import deadline, disk
-from bucketline.core.errors import AlreadyExists, InvalidRequest, NotFound, PreconditionFailed, disk_error
+from bucketline.core.errors import AlreadyExists, DiskError, InvalidRequest, NotFound, PreconditionFailed, disk_error
 from bucketline.storage import drafts
 from bucketline.storage.store import (
     ABSENT,
@@ -30,6 +30,15 @@ from bucketline.storage.store import (
 )
 
 log = logging.getLogger(__name__)
+
+
+class PartlyListed(DiskError):
+    """Ends a listing that has given everything else."""
+
+    def __init__(self, message: str, unreadable: dict[str, DiskError] | None = None) -> None:
+        super().__init__(message)
+        self.unreadable = unreadable or {}
+        """By key: the folders and files that could not be looked at."""
 
 
 class FolderStore:
@@ -51,11 +60,14 @@ class FolderStore:
     def list(self, prefix: str, *, delimiter: str | None = None, start: str = "") -> Iterator[ObjectInfo | str]:
         folder, slash, stem = prefix.rpartition("/")
         folded = None
-        for item in _walk(folder + slash, stem, start, descend=delimiter != "/"):
+        unreadable: dict[str, DiskError] = {}
+        for item in _walk(folder + slash, stem, start, delimiter != "/", unreadable):
             if isinstance(item, str) or not delimiter or (cut := item.key.find(delimiter, len(prefix))) < 0:
                 yield item
             elif folded != (common := item.key[: cut + len(delimiter)]):
                 yield (folded := common)
+        if unreadable:
+            raise PartlyListed(str(next(iter(unreadable.values()))), unreadable)
 
     def open(self, info: ObjectInfo) -> Download:
         return _FileDownload(info)
@@ -186,7 +198,9 @@ def _describe(key: str, status: os.stat_result) -> ObjectInfo:
     return ObjectInfo(key=key, size=status.st_size, generation=_generation(status), created=written, updated=written)
 
 
-def _walk(folder: str, stem: str, start: str, *, descend: bool) -> Iterator[ObjectInfo | str]:
+def _walk(
+    folder: str, stem: str, start: str, descend: bool, unreadable: dict[str, DiskError]
+) -> Iterator[ObjectInfo | str]:
     deadline.check()
     try:
         with _reading(folder), os.scandir(_path(folder)) as scan:
@@ -198,17 +212,20 @@ def _walk(folder: str, stem: str, start: str, *, descend: bool) -> Iterator[Obje
     except NotFound:
         return
     for key, entry in sorted(entries.items()):
-        if not key.endswith("/"):
-            if key >= start and (info := find(FolderStore(), key)):
-                yield info
-        elif key < start[: len(key)]:
-            continue
-        elif not descend:
-            yield key
-        elif entry.is_symlink():
-            log.warning("Skipped %s, a link to a folder. Name it as the source to use its files.", key)
-        else:
-            yield from _walk(key, "", start, descend=True)
+        try:
+            if not key.endswith("/"):
+                if key >= start and (info := find(FolderStore(), key)):
+                    yield info
+            elif key < start[: len(key)]:
+                continue
+            elif not descend:
+                yield key
+            elif entry.is_symlink():
+                log.warning("Skipped %s, a link to a folder. Name it as the source to use its files.", key)
+            else:
+                yield from _walk(key, "", start, True, unreadable)
+        except DiskError as error:
+            unreadable[key] = error
 
 
 def _is_folder(entry: os.DirEntry[str]) -> bool:
@@ -244,4 +261,6 @@ def _writing() -> Iterator[None]:
     try:
         yield
     except OSError as error:
+        if error.errno == errno.ENAMETOOLONG:
+            raise InvalidRequest(f"The name {error.filename} is too long for its disk. Choose another.") from None
         raise disk_error(error) from error

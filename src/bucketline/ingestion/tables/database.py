@@ -131,9 +131,9 @@ class Database(ABC):
     def check_constraints(self) -> None:  # noqa: B027
         """Raise Refused now for what would otherwise fail the commit."""
 
-    def cascades_to(self, table: TableName) -> list[str]:
-        """The other tables whose rows a deletion from `table` would delete or change."""
-        return []
+    def delete(self, table: TableName, condition: str) -> None:
+        """Raises Refused if any other row would be deleted or changed with them."""
+        self.execute(f"DELETE FROM {self.sql_name(table)} WHERE {condition}")
 
     def echo(self, kind: "ColumnType", texts: list[str]) -> list[str | None]:
         """What each text reads as once stored, or None if it is refused. Any thread may call this."""

@@ -3,21 +3,27 @@
 import logging
 import os
 from collections.abc import Callable, Generator, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 
 from bucketline.cluster.batches import in_batches
 from bucketline.core import progress
-from bucketline.core.errors import BadData, UsageError
+from bucketline.core.errors import BadData, PermissionDenied, StateError, UsageError
 from bucketline.core.results import counted
 from bucketline.formats.reader import Reader
+from bucketline.formats.source import Origin
+from bucketline.ingestion.choosing import loaded_from
 from bucketline.ingestion.destination import Overtaken, Staged
-from bucketline.ingestion.entries import Claim, Commit, LoadedFile
+from bucketline.ingestion.entries import Claim, Commit, LoadedFile, Moved
 from bucketline.ingestion.intake import Taken, intake
+from bucketline.ingestion.lost_ledger import no_ledger
 from bucketline.ingestion.options import IngestOptions
 from bucketline.ingestion.places import Places, refuse_local_match
+from bucketline.ingestion.source_files import SourceFiles
 from bucketline.ingestion.tables.database import Refused
-from bucketline.ingestion.tables.staging import TableFile, TableLoad
+from bucketline.ingestion.tables.late_files import LateFiles
+from bucketline.ingestion.tables.staging import SOURCE_FILE, TableFile, TableLoad
+from bucketline.ingestion.tables.statements import rename_files
 from bucketline.ingestion.tables.table_log import TableLog, table_named
 from bucketline.ingestion.tables.write_rule import check_write
 from bucketline.ingestion.tables.writing import BAD_ROW_COLUMNS, TableWriter
@@ -38,21 +44,26 @@ class TableDestination:
         assert options.table
         check_write(options, places)
         self._options = options
+        self._source = SourceFiles(places.source, options)
         self._store = places.source.store
         self._log = TableLog(str(options.dest), options.table)
         self._database, self._table = self._log.database, self._log.table
         if self._database.url.is_file:
-            refuse_local_match(places.source, self._database.url.address, "database")
+            refuse_local_match(places.source, self._database.url.address, "database", options.exclude)
             if os.path.isdir(self._database.url.address):
                 raise UsageError(f"{self._database.url.address} is a folder, and a database's file is needed here.")
         self._bad_rows = None if options.bad_rows is None else table_named(self._database, str(options.bad_rows))
         self._check_bad_rows_table()
         self._reader = Reader(options)
         self.ledger = self._log.ledger()
+        self.home = self._log.path
+        self.arguments = [str(self._database.url), "--table", options.table]
 
     def open(self) -> None:
         self.ledger.open()
-        if any(file.records for file in self.ledger.state.files.values()):
+        if not self.ledger.state.last:
+            self._refuse_empty_ledger()
+        elif any(file.records for file in self.ledger.state.files.values()):
             with self._database.reading():
                 if not self._database.columns(self._table):
                     log.warning(
@@ -63,9 +74,26 @@ class TableDestination:
     def close(self) -> None:
         self._reader.close()
 
-    def recover(self) -> Iterator[Claim]:
-        """A transaction leaves nothing undone."""
-        return iter(())
+    def own_move(self) -> Moved | None:
+        """The ledger does not say where its database is."""
+        return None
+
+    def record_move(self, moved: Moved) -> None:
+        seen = self.ledger.state.last
+        with self._database.writing(self._table):
+            self.ledger.catch_up()
+            if self.ledger.state.last != seen:
+                raise Overtaken
+            rename_files(self._database, self._table, SOURCE_FILE, moved)
+            if self._bad_rows:
+                rename_files(self._database, self._bad_rows, "file", moved)
+            self.ledger.append(moved)
+
+    def finish(self, claim: Claim, *, trusting: bool = False) -> bool:
+        raise StateError(f"{self.ledger.name} has a claim without its commit. Restore it from a backup.")
+
+    def sweep(self) -> None:
+        """A transaction leaves nothing behind."""
 
     def stage(self, files: list[ObjectInfo], advance: progress.Advance) -> Generator[Staged, None, None]:
         if self._options.write == "replace":
@@ -101,8 +129,7 @@ class TableDestination:
             columns = self._database.columns(self._table)
         with closing(TableLoad(self._options, self._database, columns)) as rows:
             staged = StagedRows(rows=rows)
-            with intake(self._store, files, self._reader, lambda origin: TableFile(rows, origin), advance) as outcomes:
-                staged.gather(outcomes, rows.join)
+            self._read(files, staged, rows, advance)
             if self._options.write == "replace" and len(staged.files) < len(files):
                 log.warning("The table %s stays as it was: replace needs every file to load.", self._options.table)
                 staged.files = []
@@ -113,6 +140,51 @@ class TableDestination:
         if staged.refusal:
             read = {file.location for file in staged.files}
             yield from self._isolate([info for info in files if self._store.url(info.key) in read], staged.refusal)
+
+    def _read(self, files: list[ObjectInfo], staged: Staged, rows: TableLoad, advance: progress.Advance) -> None:
+        state, write = self.ledger.state, self._options.write
+        late = LateFiles(files, self._source, self._options, state)
+
+        def receiver(origin: Origin) -> TableFile:
+            replaces = write == "replace" or (write == "replace_file" and origin.location in state.files)
+            return TableFile(rows, origin, restores=origin.location in late.rereads, replaces=replaces)
+
+        def own(outcomes: Iterator[Taken[TableFile]]) -> Iterator[Taken[TableFile]]:
+            for taken in outcomes:
+                if not (merged := late.rereads.get(taken.location)):
+                    yield taken
+                elif taken.receiver and (taken.info.size, taken.crc32c) == (merged.size, merged.crc32c):
+                    rows.join(taken.receiver)
+                elif taken.receiver:
+                    taken.receiver.discard()
+
+        with intake(self._store, late.files, self._reader, receiver, advance) as outcomes:
+            staged.gather(own(outcomes), rows.join)
+        late.restrict(rows.parts)
+
+    def _refuse_empty_ledger(self) -> None:
+        """Rows that are appended would be doubled. Any table may have rows, so it takes a sign that they are ours."""
+        if self._options.baseline or self._options.write not in (None, "append"):
+            return
+        with suppress(PermissionDenied):  # Appending needs no right to read the table.
+            if evidence := self._sign_of_earlier_loads():
+                self.ledger.catch_up()
+                if not self.ledger.state.last:
+                    raise no_ledger(evidence, self.ledger.name, self.arguments, takes_state=False)
+
+    def _sign_of_earlier_loads(self) -> str | None:
+        database, name = self._database, f"The table {self._options.table}"
+        with database.reading():
+            columns, table = [column.name for column in database.columns(self._table)], database.sql_name(self._table)
+            if not (columns and database.query(f"SELECT 1 FROM {table} LIMIT 1")):
+                return None
+            marked = database.query(f"SELECT DISTINCT {SOURCE_FILE} FROM {table}") if SOURCE_FILE in columns else []
+        if file := next((each for (each,) in marked if self._source.selects(str(each))), None):
+            return f"{name} has rows from {file}"
+        for other in self._log.ledgers_of_missing_tables():
+            if loaded_from(self._source, other.state):
+                return f"{name} has rows, and may be {other.state.destination} under a new name"
+        return None
 
     def _isolate(self, files: list[ObjectInfo], refusal: Refused) -> Iterator[Staged]:
         """The database does not say which file it objects to, so halves are tried until one is left."""
@@ -145,6 +217,4 @@ def _emptied_by_mistake(files: list[LoadedFile]) -> str | None:
     """An export that has no rows on purpose still has a header, or brackets."""
     if any(file.records for file in files):
         return None
-    if any(file.bad_rows for file in files):
-        return "every row is bad"
     return None if any(file.size for file in files) else "the export has 0 bytes"

@@ -42,6 +42,15 @@ _SCHEMA_ON_PATH = f"""
         ON path.name = n.nspname WHERE c.relname = $1 AND c.relpersistence <> 't' ORDER BY place LIMIT 1
     ), current_schema(), 'public')::text
 """
+_KEY = """(
+    SELECT string_agg(quote_ident(attname), ', ' ORDER BY array_position(k.con{0}key, attnum))
+    FROM pg_attribute WHERE attrelid = k.con{0}relid AND attnum = ANY(k.con{0}key)
+)"""
+_CASCADES = f"""
+    SELECT k.conrelid::regclass::text, k.conrelid = c.oid, {_KEY.format("")}, {_KEY.format("f")}
+    {_TABLE} JOIN pg_constraint k ON k.confrelid = c.oid
+    WHERE {_IS_TABLE} AND k.confdeltype IN ('c', 'n', 'd') AND k.conparentid = 0 ORDER BY 1
+"""
 _COLUMNS = f"""
     SELECT a.attname::text,
         CASE t.typtype WHEN 'd' THEN format_type(t.typbasetype, t.typtypmod) ELSE format_type(t.oid, a.atttypmod) END,
@@ -105,14 +114,18 @@ class Postgres(Database):
     def check_constraints(self) -> None:
         self.execute("SET CONSTRAINTS ALL IMMEDIATE")
 
-    def cascades_to(self, table: TableName) -> list[str]:
-        found = self.query(
-            f"SELECT DISTINCT k.conrelid::regclass::text {_TABLE} JOIN pg_constraint k ON k.confrelid = c.oid "
-            f"WHERE {_IS_TABLE} AND k.confdeltype IN ('c', 'n', 'd') AND k.conrelid <> c.oid AND k.conparentid = 0",
-            table.schema,
-            table.name,
-        )
-        return sorted(name for (name,) in found)
+    def delete(self, table: TableName, condition: str) -> None:
+        target = self.sql_name(table)
+        for other, is_itself, referring, referred in self.query(_CASCADES, table.schema, table.name):
+            reached = f"SELECT {referred} FROM {target} WHERE {condition}"
+            if is_itself:
+                reached = f"SELECT 1 FROM {target} WHERE ({condition}) IS NOT TRUE AND ({referring}) IN ({reached})"
+            if self.query(f"SELECT 1 WHERE EXISTS ({reached})"):
+                raise Refused(
+                    f"deleting its old rows would also delete or change other rows of {other}, "
+                    "through a foreign key's ON DELETE. Use --write merge"
+                )
+        super().delete(table, condition)
 
     def execute(self, sql: str, *values: str | int) -> None:
         if values:

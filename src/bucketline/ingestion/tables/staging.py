@@ -1,6 +1,6 @@
 """Reading a load's files and checking every value against the table, before any lock is taken."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import pyarrow as pa
@@ -12,8 +12,9 @@ from bucketline.formats.arrow.column_types import STRING, as_json, is_json, is_t
 from bucketline.formats.bad_rows import report, shown
 from bucketline.formats.batch import BadRow, Batch, TableBatch
 from bucketline.formats.fields.options import LINEAGE
+from bucketline.formats.fields.paths import fold, parse_path
 from bucketline.formats.output.schema import MAX_COLUMNS
-from bucketline.formats.source import Origin, refuse
+from bucketline.formats.source import Findings, Origin, refuse
 from bucketline.formats.spool import Spool
 from bucketline.ingestion.holding import BadRows, Undecided
 from bucketline.ingestion.options import IngestOptions
@@ -33,6 +34,10 @@ class Part:
     fields: dict[str, str] = field(default_factory=dict)
     """The file's own name for each column's key."""
     batches: int = 0
+    restores: bool = False
+    """It was loaded before, and is read again only to put back what older files of the load overwrite."""
+    behind: str | None = None
+    """A more recent file that cannot be read again, so that this one may only add rows."""
 
 
 class TableLoad:
@@ -88,23 +93,46 @@ class TableLoad:
 class TableFile:
     """One file's rows, kept apart from all others until it has been read to its end."""
 
-    def __init__(self, load: TableLoad, origin: Origin) -> None:
+    def __init__(self, load: TableLoad, origin: Origin, *, restores: bool, replaces: bool) -> None:
+        """`replaces` says that rows are deleted to make way for it."""
         self._load = load
-        self.part = Part(origin.location)
+        self._replaces = replaces
+        self.part = Part(origin.location, restores=restores)
         self.rows = Undecided(load.options.infer_types, {})
-        self.bad_rows = BadRows(origin)
+        self.bad_rows = BadRows(origin, load.options.max_bad_rows)
         self.on_bad_row: Callable[[BadRow], None] | None = self.bad_rows.add if load.options.bad_rows else None
+        if restores:  # Its bad rows were set aside when it loaded.
+            self.on_bad_row = lambda bad: None
         self.records = 0
         self.traits: set[tuple[str, str]] = set()
         """What the values of each new column have shown, beyond what a survey notes."""
 
-    def receive(self, batches: Iterator[Batch]) -> None:
+    def receive(self, batches: Iterator[Batch], findings: Findings) -> None:
         for batch in batches:
             self._take(batch)
         # Under --bad-rows, a mistyped key would otherwise set every row aside and count the file as loaded.
         for key, name in zip(self._load.keys, self._load.options.primary_key, strict=True):
             if self.bad_rows.count and key not in self.part.fields:
                 raise BadData(f"None of its rows has the field {shown(name)}. Check --primary-key.")
+        self.bad_rows.require_few(self.records)
+        if self._replaces:
+            self._require_shared_column(findings.header)
+
+    def _require_shared_column(self, header: Sequence[str]) -> None:
+        """An exporter that fails leaves its error where the export should be, and that reads as a table too."""
+        load = self._load
+        kept, fields = load.names.existing.keys() - set(LINEAGE), self.part.fields.keys() - set(LINEAGE)
+        if not fields and load.options.fields:  # With no row to map, the header is all that there is to go by.
+            paths = (spec.path or spec.name for spec in load.options.fields)
+            kept = {fold(name) for path in paths for name in (path, str((parse_path(path) or [path])[0]))}
+            fields = set(map(fold, header))
+        elif not fields:
+            fields = set(map(load.names.key, header))
+        if load.columns and fields and kept.isdisjoint(fields):
+            raise BadData(
+                "It shares no column with the table, so it is not taken for an export of it, and the rows stay. "
+                "If the export has really changed that much, drop the table or load into another."
+            )
 
     def discard(self) -> None:
         self.rows.close()

@@ -1,6 +1,7 @@
 """A ledger's entries as rows of a table beside the one that is loaded."""
 
 from collections.abc import Iterator
+from copy import copy
 
 from bucketline.core.errors import UsageError
 from bucketline.ingestion.ledger import Ledger
@@ -28,12 +29,30 @@ class TableLog:
         self.database = database_at(DatabaseUrl.parse(dest))
         self.table = table_named(self.database, table)
         self.name = f"the ledger of {table} in {self.database.url}"
+        self.path = self.database.url.address if self.database.url.is_file else None
         self._key = self.database.identity(self.table)
         self._home = TableName(self.table.schema, LEDGER_TABLE)
 
     def ledger(self) -> Ledger:
         """It lives in its database, so it leaves out the URL: a file may move, and a server change its address."""
         return Ledger(self, f"the table {self._key}")
+
+    def table_exists(self) -> bool:
+        with self.database.reading():
+            return self.database.exists(self.table)
+
+    def ledgers_of_missing_tables(self) -> Iterator[Ledger]:
+        """Those in this schema whose table has been renamed or dropped."""
+        with self.database.reading():
+            if not self.database.exists(self._home):
+                return
+            found = self.database.query(f"SELECT DISTINCT table_name FROM {self.database.sql_name(self._home)}")
+            missing = [name for (name,) in found if not self.database.exists(TableName(self.table.schema, name))]
+        for name in missing:
+            other = copy(self)
+            other._key = name
+            (ledger := other.ledger()).open()
+            yield ledger
 
     def create(self) -> None:
         self.database.create_shared(self._home, _DEFINITION)

@@ -1,9 +1,6 @@
 """The statements of one load, all within its transaction."""
 
-import os
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
-from functools import cache
+from collections.abc import Iterator, Mapping
 from itertools import chain, groupby, islice
 
 import msgspec
@@ -15,33 +12,14 @@ from bucketline.ingestion.entries import LoadedFile
 from bucketline.ingestion.tables.columns import Column
 from bucketline.ingestion.tables.database import Database, Refused, TableName, listed, quote
 from bucketline.ingestion.tables.fitting import fit
+from bucketline.ingestion.tables.merging import Merger
 from bucketline.ingestion.tables.staging import SOURCE_FILE, Part, TableLoad
+from bucketline.ingestion.tables.statements import definition
 
 CHUNK_BYTES = 16 << 20
 BAD_ROW_COLUMNS = {
     "table_name": "TEXT", "file": "TEXT", "generation": "BIGINT", "row": "BIGINT", "reason": "TEXT", "raw": "TEXT",
 }  # fmt: skip
-
-
-def _definition(columns: Sequence[Column]) -> str:
-    return ", ".join(f"{quote(column.name)} {column.type.sql}" for column in columns)
-
-
-def _recorded_as(locations: Sequence[str], loaded: Mapping[str, LoadedFile]) -> dict[str, set[str]]:
-    """For each file that was loaded before, its locations then. A local one has a path for each link to its folder."""
-    local = {os.path.basename(location) for location in locations if os.path.isabs(location)}
-    if not local:
-        return {location: {location} for location in locations if location in loaded}
-    real_folder = cache(os.path.realpath)
-
-    def identity(path: str) -> tuple[str, str]:
-        return real_folder(os.path.dirname(path)), os.path.basename(path)
-
-    paths: dict[tuple[str, str], set[str]] = {}
-    for path in loaded:
-        if os.path.basename(path) in local and os.path.isabs(path):
-            paths.setdefault(identity(path), set()).add(path)
-    return {location: paths[identity(location)] for location in locations if identity(location) in paths}
 
 
 class TableWriter:
@@ -59,16 +37,18 @@ class TableWriter:
         """`loaded` is what the ledger holds from before this load."""
         self._add_columns()
         if self._bad_rows:
-            self._database.create_shared(self._bad_rows, _definition(self._bad_row_columns()))
+            self._database.create_shared(self._bad_rows, definition(self._bad_row_columns()))
         if self._load.options.write == "replace":
             self._delete_everything()
         elif self._load.options.write == "replace_file":
             self._delete_earlier_versions(loaded)
         batches = self._load.rows.drain()
-        for keys, parts in groupby((part for part in self._load.parts if part.batches), self._keys_written):
+        merger = Merger(self._load, self._table, self._columns)
+        for (keys, *_), group in groupby((part for part in self._load.parts if part.batches), self._treatment):
+            parts = list(group)
             chunks = self._chunks(islice(batches, sum(part.batches for part in parts)), keys)
             if self._load.keys:
-                self._merge(keys, chunks)
+                merger.merge(keys, chunks, parts[0])
                 continue
             for chunk in chunks:
                 self._database.append(self._table, [self._columns[key] for key in keys], chunk)
@@ -78,12 +58,16 @@ class TableWriter:
     def _add_columns(self) -> None:
         if self._load.columns:
             for column in self._new.values():
-                self._database.execute(f"ALTER TABLE {self._target} ADD COLUMN {_definition([column])}")
+                self._database.execute(f"ALTER TABLE {self._target} ADD COLUMN {definition([column])}")
         elif self._new:
-            definition, keys = _definition([*self._new.values()]), self._load.keys
+            columns, keys = definition([*self._new.values()]), self._load.keys
             if keys and self._database.indexes_keys and self._new.keys() >= set(keys):
-                definition += f", PRIMARY KEY ({listed([self._new[key].name for key in keys])})"
-            self._database.execute(f"CREATE TABLE {self._target} ({definition})")
+                columns += f", PRIMARY KEY ({listed([self._new[key].name for key in keys])})"
+            self._database.execute(f"CREATE TABLE {self._target} ({columns})")
+
+    def _treatment(self, part: Part) -> tuple[list[str], bool, str | None]:
+        """Equal for files that can share their statements."""
+        return self._keys_written(part), part.restores, part.behind
 
     def _keys_written(self, part: Part) -> list[str]:
         """A column that a file lacks keeps its value in a merge, and otherwise gets its default."""
@@ -124,85 +108,41 @@ class TableWriter:
                 arrays.append(values)
         return pa.Table.from_arrays(arrays, keys)
 
-    def _merge(self, keys: list[str], chunks: Iterator[pa.Table]) -> None:
-        database, target = self._database, self._target
-        aliases = {key: f"c{position}" for position, key in enumerate(keys)}
-        names = {key: quote(self._columns[key].name) for key in keys}
-        columns = [replace(self._columns[key], name=alias) for key, alias in aliases.items()]
-        columns.append(Column("place", database.new_type("BIGINT")))
-        arrivals = database.create_temporary("_bucketline_arrivals", _definition(columns))
-        count = 0
-        for chunk in chunks:
-            database.append(arrivals, columns, chunk.append_column("", pa.arange(count, count + len(chunk))))
-            count += len(chunk)
-        source, primary = database.sql_name(arrivals), self._load.keys
-        # The empty branch lends the keys the table's collation, under which "a" and "A" may be one key.
-        collated = (
-            f"SELECT {', '.join(f'{names[key]} AS {aliases[key]}' for key in primary)}, 0 AS place FROM {target} "
-            f"WHERE 1 = 0 UNION ALL SELECT {', '.join(aliases[key] for key in primary)}, place FROM {source}"
-        )
-        latest = f"SELECT max(place) FROM ({collated}) AS seen GROUP BY {', '.join(aliases[key] for key in primary)}"
-        winners = f"(SELECT * FROM {source} WHERE place IN ({latest})) AS arrived"
-        same = " AND ".join(f"kept.{names[key]} = arrived.{aliases[key]}" for key in primary)
-        database.execute(f"ANALYZE {source}")
-        if changes := ", ".join(f"{names[key]} = arrived.{aliases[key]}" for key in keys if key not in primary):
-            database.execute(f"UPDATE {target} AS kept SET {changes} FROM {winners} WHERE {same}")
-        database.execute(
-            f"INSERT INTO {target} ({', '.join(names.values())}) "
-            f"SELECT {', '.join(f'arrived.{alias}' for alias in aliases.values())} "
-            f"FROM {winners} LEFT JOIN {target} AS kept ON {same} WHERE kept.{names[primary[0]]} IS NULL"
-        )
-        database.execute(f"DROP TABLE {source}")
-
     def _delete_everything(self) -> None:
         # Unlike TRUNCATE or DROP, this keeps views and grants, and lets readers see the old rows until the commit.
         if self._load.columns:
-            self._delete("1 = 1")  # In SQLite, `true` could name a column.
+            self._database.delete(self._table, "1 = 1")  # In SQLite, `true` could name a column.
         self._delete_bad_rows("true")
 
     def _delete_earlier_versions(self, loaded: Mapping[str, LoadedFile]) -> None:
         database, locations = self._database, [part.location for part in self._load.parts]
-        earlier = _recorded_as(locations, loaded)
         column = Column("file", self._load.text)
-        files = database.create_temporary("_bucketline_files", _definition([column]))
-        names = pa.array(set(locations).union(*earlier.values()), column.type.wire)
+        files = database.create_temporary("_bucketline_files", definition([column]))
+        names = pa.array(locations, column.type.wire)
         database.append(files, [column], pa.table([names], [column.name]))
         among_them = f"IN (SELECT file FROM {database.sql_name(files)})"
         if self._load.columns:
             marker = (self._load.names.existing | self._new).get(self._load.names.key(SOURCE_FILE))
             origin = quote(marker.name) if marker else "CAST(NULL AS TEXT)"
-            self._require_traceable(earlier, loaded, origin, among_them)
-            self._delete(f"{origin} {among_them}")
+            self._require_traceable(loaded, origin, among_them)
+            self._database.delete(self._table, f"{origin} {among_them}")
         self._delete_bad_rows(f"file {among_them}")
 
-    def _require_traceable(
-        self, earlier: Mapping[str, set[str]], loaded: Mapping[str, LoadedFile], origin: str, among_them: str
-    ) -> None:
+    def _require_traceable(self, loaded: Mapping[str, LoadedFile], origin: str, among_them: str) -> None:
         database = self._database
         # The ledger counts no records for a file that `--baseline` marked, though the table may have its rows.
-        with_rows = {part.location for part in self._load.parts if part.batches}
-        corrected = [
-            paths
-            for location, paths in earlier.items()
-            if location in with_rows or any(loaded[path].records for path in paths)
-        ]
+        corrected = {
+            part.location
+            for part in self._load.parts
+            if (earlier := loaded.get(part.location)) and not earlier.empty and (part.batches or earlier.records)
+        }
         if corrected and database.query(f"SELECT 1 FROM {self._target} WHERE {origin} IS NULL LIMIT 1"):
             found = database.query(f"SELECT DISTINCT {origin} FROM {self._target} WHERE {origin} {among_them}")
-            marked = {location for (location,) in found}
-            if any(marked.isdisjoint(paths) for paths in corrected):
+            if corrected - {location for (location,) in found}:
                 raise Refused(
                     f"the rows of its earlier version have no {SOURCE_FILE}, so they cannot be found. "
                     "Delete any that the table has, and `reset` the file"
                 )
-
-    def _delete(self, condition: str) -> None:
-        rows = f"FROM {self._target} WHERE {condition}"
-        if (others := self._database.cascades_to(self._table)) and self._database.query(f"SELECT 1 {rows} LIMIT 1"):
-            raise Refused(
-                f"deleting its old rows would also delete or change rows of {', '.join(others)}, "
-                "through a foreign key's ON DELETE. Use --write merge"
-            )
-        self._database.execute(f"DELETE {rows}")
 
     def _bad_row_columns(self) -> list[Column]:
         return [Column(name, self._database.new_type(kind)) for name, kind in BAD_ROW_COLUMNS.items()]

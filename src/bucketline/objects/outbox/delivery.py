@@ -10,18 +10,16 @@ from typing import get_args
 
 from bucketline.core import deadline
 from bucketline.core.errors import (
-    AlreadyExists,
     AuthenticationFailed,
     BucketlineError,
     PermissionDenied,
     Stopped,
     Unavailable,
-    Unconfirmed,
     disk_error,
 )
-from bucketline.objects.if_exists import IfExists, Write, Writer, Written
+from bucketline.objects.if_exists import IfExists, Write, Writer, Written, holds
 from bucketline.objects.outbox.parcel import Entry, Parcel
-from bucketline.storage.store import ABSENT, CHUNK_BYTES, Checksum, ObjectInfo, Store, holds
+from bucketline.storage.store import ABSENT, CHUNK_BYTES, Checksum, ObjectInfo, Store
 
 Outcome = Written | BucketlineError
 
@@ -45,12 +43,8 @@ class Sender:
 
     def attempt(self, parcel: Parcel) -> Outcome:
         """Like `send`, with any error but Stopped as the outcome."""
-        was_new = parcel.is_new
         try:
             return self.send(parcel)
-        except AlreadyExists as conflict:
-            parcel.is_new = was_new and parcel.rule == "unique"
-            return conflict
         except Stopped:
             raise
         except BucketlineError as error:
@@ -60,10 +54,10 @@ class Sender:
         except Exception as error:  # The entry must be kept and the thread go on. The text could hold a secret.
             log.debug("The traceback:", exc_info=True)
             return BucketlineError(f"Unexpected {type(error).__name__} writing {parcel.key}.")
+        finally:
+            parcel.is_new = False
 
     def send(self, parcel: Parcel, *, before_attempt: Callable[[str], None] = lambda key: None) -> Written:
-        is_new, parcel.is_new = parcel.is_new, False
-
         def upload(key: str, generation: int) -> ObjectInfo:
             before_attempt(key)
             with parcel.open() as content:
@@ -73,20 +67,15 @@ class Sender:
                     if_generation=generation,
                     attributes=parcel.attributes,
                     write_id=parcel.intent.write_id,
-                    # A taken name can be a sign of this write only if an earlier attempt may have landed.
-                    unique=parcel.rule == "unique" and not is_new,
+                    unique=parcel.rule == "unique",
                 )
 
-        if parcel.rule != "unique":
-            write = Write(parcel.intent, upload, lambda info: self.is_content_of(parcel, info), is_new)
-            return self._writers[parcel.rule].write(parcel.key, write)
-        try:
-            return Written(parcel.key, "created", upload(parcel.key, ABSENT))
-        except Unconfirmed:  # After a lost reply, the server has said that a name which only we know is taken.
-            return Written(parcel.key, "done", None)
+        def has_content(info: ObjectInfo) -> bool:
+            return holds(self._store, info, parcel.size, lambda: _checksum(parcel))
 
-    def is_content_of(self, parcel: Parcel, info: ObjectInfo) -> bool:
-        return holds(self._store, info, parcel.size, lambda: _checksum(parcel))
+        if parcel.rule == "unique":
+            return Written(parcel.key, "created", upload(parcel.key, ABSENT))
+        return self._writers[parcel.rule].write(parcel.key, Write(parcel.intent, upload, has_content, parcel.is_new))
 
 
 def _checksum(parcel: Parcel) -> str:

@@ -175,8 +175,7 @@ class Holding:
 
     def refuse(self, entry: Entry, problem: str) -> None:
         self.database.run(
-            "UPDATE entries SET state = 'refused', holder = NULL, problem = ?, attempts = attempts - ? WHERE id = ?",
-            *(problem, entry.parcel.is_new, entry.id),
+            "UPDATE entries SET state = 'refused', holder = NULL, problem = ? WHERE id = ?", problem, entry.id
         )
 
     def refuse_those_behind(self, entry: Entry, problem: str) -> list[int]:

@@ -25,7 +25,7 @@ class Parcel:
     attributes: Attributes
     records: int = 1
     is_new: bool = True
-    """No attempt at it can have landed."""
+    """The intent has never been attempted."""
     draft: "Draft | None" = None
     """The start of this content, which was saved earlier and which this parcel replaces."""
 

@@ -25,15 +25,13 @@ class Tally:
         if self.refusals.last and (self.refused or self.refusals.withdrawn):
             return self.kept(self.refusals.last)
         if self.refused:
-            return self.kept(
-                BucketlineError("This run's writes were not refused, but earlier ones to the same place are.")
-            )
+            return self.kept(BucketlineError("Earlier writes to this place are still refused; `outbox` says why."))
         if self.waiting:
             return self.undelivered()
         if self.under_other_credentials:
             return Undelivered(
                 "This run's writes are delivered. Earlier ones to the same place, made with other credentials, still "
-                f"wait: {self.under_other_credentials:,}. Deliver them with {self._command('flush')}."
+                f"wait: {self.under_other_credentials:,}. Deliver them with {self._flush()}."
             )
         return None
 
@@ -46,14 +44,11 @@ class Tally:
         cause = self.outage or "They are slow, or behind an earlier write to the same name by another process."
         return Undelivered(
             f"Writes that are safe in {outbox_folder(self.chosen_outbox)} but not yet delivered: {self.waiting:,}. "
-            f"{cause} The next write to the same place delivers them, as does {self._command('flush')}."
+            f"{cause} The next write to the same place delivers them, as does {self._flush()}."
         )
 
     def advice(self) -> str:
-        return (
-            f"Remove the cause and run {self._command('flush')}. "
-            f"To send them again instead, first discard them with {self._command('drop ID...')}."
-        )
+        return f"Do not send them again: remove the cause and run {self._flush()}, or discard them with `outbox drop`."
 
-    def _command(self, action: str) -> str:
-        return f"`bucketline outbox {action}{f' --outbox {self.chosen_outbox}' if self.chosen_outbox else ''}`"
+    def _flush(self) -> str:
+        return f"`bucketline outbox flush{f' --outbox {self.chosen_outbox}' if self.chosen_outbox else ''}`"

@@ -113,7 +113,7 @@ def _start_table(source: Source, lines: Lines, text: str, layout: Layout) -> "_T
             raise BadData(f"Line {numbers[layout.top]}: {_MISQUOTED}")
         if source.options.skip_lines is None:
             check_header(rows, layout.top, numbers, "line")
-        names = unique_names(first.cells)
+        names = source.findings.header = unique_names(first.cells)
     elif repeats_names(first.cells, names):
         source.findings.notes.append(REPEATED_NAMES_NOTE)
     else:

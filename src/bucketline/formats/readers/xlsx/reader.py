@@ -157,6 +157,7 @@ class _Table:
             notes.append(header.skipped_note(titles, "row") or "")
         span = _span([top, *below])
         self._names = dict(zip(span, header.unique_names([_shown(top.cells.get(c, "")) for c in span]), strict=True))
+        self._source.findings.header = list(self._names.values())
         return below
 
     def batches(self) -> Iterator[TableBatch]:

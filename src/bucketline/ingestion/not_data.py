@@ -1,0 +1,78 @@
+"""The names in a source that are not finished data: hidden, a job's bookkeeping, or a transfer under way."""
+
+import re
+from collections.abc import Iterable
+
+from bucketline.formats.detection import DATA_SUFFIXES, suffix
+from bucketline.formats.litter import is_litter
+from bucketline.storage.patterns import Pattern
+from bucketline.storage.store import ObjectInfo
+
+LARGEST_MARKER = 1024
+
+_TEMPORARY_SUFFIXES = (
+    "filepart|part|partial|crdownload|crswap|download|opdownload|tmp|temp|gstmp|_copying_|in-?progress|uploading|"
+    "incomplete|aria2|lftp-pget-status|aspera-ckpt|!ut|!qb|!sync|swp"
+)
+_NOT_DATA = re.compile(
+    "|".join(
+        [
+            r"\..*",
+            r"_[^=]*/|_[^/]*",  # As in Spark, a partition's folder is data whatever it starts with.
+            rf".*\.(?:{_TEMPORARY_SUFFIXES})",
+            r".*\.(?:download|tmp)/",
+            r".*\.[a-z]+\.te?mp[-.]?[0-9a-f-]+",
+            r".*~|#.*#|.*_\$folder\$",
+            r"(?:lost\+found|parallel_composite_uploads|(?:temp-beam|beam-temp)-.*)/",
+        ]
+    ),
+    re.IGNORECASE | re.DOTALL,
+)
+_EVERYTHING = ("**", "**/*")
+_EXPORT_SUFFIXES = {*DATA_SUFFIXES, "zip"}
+
+
+def marked_segments(relative: str) -> list[str]:
+    """The folders, with their slashes, and the base name that make this path something other than data."""
+    *folders, base = relative.split("/")
+    segments = [*(folder + "/" for folder in folders), base]
+    return [each for each in segments if _NOT_DATA.fullmatch(each) or (each and _is_litter(each))]
+
+
+def _is_litter(segment: str) -> bool:
+    return is_litter(segment + "file" if segment.endswith("/") else segment)
+
+
+class Exceptions:
+    """The names that patterns or masks ask for all the same.
+
+    As in a shell, a wildcard does not reach a hidden name: `_*.csv` asks for `_a.csv`, and `*.csv` does not.
+    """
+
+    def __init__(self, pattern: str, includes: Iterable[str]) -> None:
+        masks = [pattern, *includes]
+        self._takes_all = any(mask in _EVERYTHING for mask in masks[1:])
+        self._spelt = [(Pattern(mask), [Pattern(each) for each in marked_segments(mask)]) for mask in masks]
+
+    def cover(self, relative: str, marked: list[str]) -> bool:
+        spelt = [segment for mask, segments in self._spelt if mask.matches(relative) for segment in segments]
+        return self._takes_all or all(any(segment.matches(each) for segment in spelt) for each in marked)
+
+
+def markers_among(files: list[ObjectInfo], loaded: Iterable[str]) -> set[str]:
+    """The keys of the files that only announce or check another, such as `export.done` or `export.csv.md5`."""
+    filled = [*loaded, *(info.key for info in files if info.size)]
+    suffixes = set(map(suffix, filled))
+    stems = {_stem(key) for key in filled if suffix(key) in _EXPORT_SUFFIXES}
+
+    def is_marker(info: ObjectInfo) -> bool:
+        if (kind := suffix(info.key)) in _EXPORT_SUFFIXES:
+            return False
+        return (info.size == 0 and kind not in suffixes) or _stem(info.key) in stems
+
+    return {info.key for info in files if info.size <= LARGEST_MARKER and is_marker(info)}
+
+
+def _stem(key: str) -> str:
+    """The name without its suffixes, though with any dotted date or version."""
+    return re.sub(r"(?:\.[A-Za-z]\w*)+$", "", key)

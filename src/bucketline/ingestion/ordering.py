@@ -1,0 +1,67 @@
+"""Which of two files is the more recent, by write time or by name, and where the two disagree."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from bucketline.ingestion.options import Pick
+
+_DIGITS = re.compile(r"[0-9]+")
+
+
+class Version(NamedTuple):
+    key: str
+    written: datetime
+    is_loaded: bool = False
+
+
+class Contradiction(NamedTuple):
+    """Two names that differ only in their digits, of which the lower was written later."""
+
+    lower: str
+    higher: str
+
+
+def by_name(key: str) -> tuple[str, str]:
+    """Numbers compare by their value, so that `s_9` comes before `s_10`."""
+    return _DIGITS.sub(lambda number: number[0].zfill(32), key), key
+
+
+def rank(pick: Pick | None, key: str, written: datetime) -> tuple[Any, ...]:
+    return by_name(key) if pick == "name" else (written, by_name(key))
+
+
+def series_of(key: str) -> str:
+    """Equal for names that differ only in their digits."""
+    return _DIGITS.sub("0", key)
+
+
+def contradicts_newest(versions: list[Version]) -> Contradiction | None:
+    """Whether going by name would leave another file as the newest."""
+    newest = max(versions, key=lambda each: rank(None, each.key, each.written))
+    series = series_of(newest.key)
+    highest = max((each for each in versions if series_of(each.key) == series), key=lambda each: by_name(each.key))
+    if highest.key == newest.key or (highest.is_loaded and newest.is_loaded):
+        return None
+    return Contradiction(newest.key, highest.key)
+
+
+def contradicts_order(versions: Iterable[Version]) -> Contradiction | None:
+    """Whether going by name would put a file that is not loaded yet in another place."""
+    by_series = defaultdict(list)
+    for each in versions:
+        by_series[series_of(each.key)].append(each)
+    for series in by_series.values():
+        latest: Version | None = None
+        latest_pending: Version | None = None
+        for each in sorted(series, key=lambda each: by_name(each.key)):
+            rival = latest_pending if each.is_loaded else latest
+            if rival and rival.written > each.written:
+                return Contradiction(rival.key, each.key)
+            if not latest or each.written > latest.written:
+                latest = each
+            if not each.is_loaded:
+                latest_pending = each
+    return None

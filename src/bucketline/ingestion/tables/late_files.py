@@ -1,0 +1,40 @@
+"""Merging a file that is older than others already merged, without undoing them.
+
+A row does not say which file it came from, so the more recent files are read again and applied after it.
+"""
+
+from bucketline.core.pools import Pool
+from bucketline.ingestion.choosing import Chooser
+from bucketline.ingestion.ledger_state import State
+from bucketline.ingestion.options import IngestOptions
+from bucketline.ingestion.source_files import SourceFiles
+from bucketline.ingestion.tables.staging import Part
+from bucketline.storage.store import ObjectInfo, find
+
+
+class LateFiles:
+    """What one load has to read besides its own files."""
+
+    def __init__(self, files: list[ObjectInfo], source: SourceFiles, options: IngestOptions, state: State) -> None:
+        chooser, base = Chooser(source, options, state), source.store.url("")
+        # Mode all applies every file that is there in order anyway.
+        protects = options.write == "merge" and (options.mode != "all" or options.after)
+        newer = chooser.loaded_after(files[0]) if protects else []
+        self._newer = {base + each.key: chooser.rank(each) for each in newer if not state.files[base + each.key].empty}
+        self._ranks = self._newer | {source.location(info): chooser.rank(chooser.version(info)) for info in files}
+        own = set(map(source.location, files))
+        wanted = [location for location in self._newer if location not in own]
+        with Pool(32) as pool:
+            found = list(filter(None, pool.in_order(lambda each: find(source.store, source.key(each)), wanted)))
+        self.rereads = {source.location(info): state.files[source.location(info)] for info in found}
+        """By location, the version that each of those files had when it was merged."""
+        self.files = sorted([*files, *found], key=lambda info: self._ranks[source.location(info)])
+        """All that is to be read, oldest first."""
+
+    def restrict(self, parts: list[Part]) -> None:
+        """`parts` are the files that were read. Those older than one that is missing may only add rows."""
+        if missing := self._newer.keys() - {part.location for part in parts}:
+            latest = max(missing, key=self._newer.__getitem__)
+            for part in parts:
+                if not part.restores and self._ranks[part.location] < self._newer[latest]:
+                    part.behind = latest
