@@ -1,7 +1,8 @@
 """The names in a source that are not finished data: hidden, a job's bookkeeping, or a transfer under way."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 from bucketline.formats.detection import DATA_SUFFIXES, suffix
 from bucketline.formats.litter import is_litter
@@ -30,17 +31,21 @@ _NOT_DATA = re.compile(
 )
 _EVERYTHING = ("**", "**/*")
 _EXPORT_SUFFIXES = {*DATA_SUFFIXES, "zip"}
+_USUAL_ENDINGS = tuple(sorted(f".{each}" for each in {*_EXPORT_SUFFIXES, "gz"}))
 
 
-def marked_segments(relative: str) -> list[str]:
+def marked_segments(relative: str) -> Sequence[str]:
     """The folders, with their slashes, and the base name that make this path something other than data."""
-    *folders, base = relative.split("/")
-    segments = [*(folder + "/" for folder in folders), base]
-    return [each for each in segments if _NOT_DATA.fullmatch(each) or (each and _is_litter(each))]
+    folder, _, base = relative.rpartition("/")
+    marked = _marked_folders(folder) if folder else ()
+    is_usual = base.endswith(_USUAL_ENDINGS) and base[0] not in "._~"  # A listing may have millions of these.
+    return (*marked, base) if base and not is_usual and (_NOT_DATA.fullmatch(base) or is_litter(base)) else marked
 
 
-def _is_litter(segment: str) -> bool:
-    return is_litter(segment + "file" if segment.endswith("/") else segment)
+@lru_cache(maxsize=1024)
+def _marked_folders(path: str) -> Sequence[str]:
+    folders = (name + "/" for name in path.split("/"))
+    return tuple(each for each in folders if _NOT_DATA.fullmatch(each) or is_litter(each + "file"))
 
 
 class Exceptions:
@@ -54,7 +59,7 @@ class Exceptions:
         self._takes_all = any(mask in _EVERYTHING for mask in masks[1:])
         self._spelt = [(Pattern(mask), [Pattern(each) for each in marked_segments(mask)]) for mask in masks]
 
-    def cover(self, relative: str, marked: list[str]) -> bool:
+    def cover(self, relative: str, marked: Sequence[str]) -> bool:
         spelt = [segment for mask, segments in self._spelt if mask.matches(relative) for segment in segments]
         return self._takes_all or all(any(segment.matches(each) for segment in spelt) for each in marked)
 

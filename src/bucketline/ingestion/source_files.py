@@ -61,14 +61,15 @@ class SourceFiles:
         return self._chosen(address.files(), omitted)
 
     def _chosen(self, matches: Iterator[ObjectInfo], omitted: Omitted) -> Iterator[ObjectInfo]:
+        start, has_masks = len(self.folder), bool(self.masks)
         try:
             for info in matches:
-                relative = info.key[len(self.folder) :]
-                if self.masks and not self.masks.accepts(relative):
+                relative = info.key[start:]
+                if has_masks and not self.masks.accepts(relative):
                     continue
                 if not self._is_data(relative):
                     omitted.not_data += 1
-                elif (name := _escaped(info.key)) != info.key:
+                elif not relative.isascii() and (name := _escaped(info.key)) != info.key:
                     omitted.unusable[name] = BadData(f"{name}: Its name is not UTF-8. Rename it.")
                 else:
                     yield info
@@ -89,4 +90,4 @@ class SourceFiles:
 
 def _escaped(name: str) -> str:
     """With each byte that is not UTF-8 spelt out."""
-    return name if name.isascii() else os.fsencode(name).decode(errors="backslashreplace")
+    return os.fsencode(name).decode(errors="backslashreplace")
