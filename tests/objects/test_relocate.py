@@ -1,5 +1,6 @@
 import gzip
 import pickle
+import sys
 from collections import Counter
 from datetime import UTC, datetime
 from functools import partial
@@ -275,3 +276,14 @@ def test_overlapping_runs_make_one_copy_under_timestamp(gcs):
     gcs.before("rewrite", "out/a.*", callback=lambda _: run())
     run()
     assert gcs.names("lake") == ["out/a", "out/a.1777248000000"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux tells who has a file open.")
+def test_a_file_that_is_still_being_written_is_moved_once_it_is_closed(gcs, tmp_path):
+    write_files(tmp_path, {"whole": "1"})
+    with (tmp_path / "growing").open("wb", buffering=0) as file:
+        file.write(b"12")
+        assert "still being written" in bucketline.move(tmp_path, "gs://lake/").failures[0].message
+        file.write(b"34")
+    assert bucketline.move(tmp_path, "gs://lake/").moved == 1
+    assert (contents(gcs, "lake"), files_in(tmp_path)) == ({"whole": "1", "growing": "1234"}, {})

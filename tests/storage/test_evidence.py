@@ -138,3 +138,11 @@ def test_a_source_without_a_class_or_key_takes_the_defaults_of_the_target(gcs, s
     staged = store.put("staged", b"x", attributes=Attributes(kms_key_name=KMS_KEY))
     moved = move_object(store, replace(staged, storage_class=None, kms_key_name=None), bucket("drop"), "out")
     assert (moved.storage_class, moved.kms_key_name, gcs.names("drop")) == ("ARCHIVE", None, ["out"])
+
+
+def test_a_refused_name_is_not_taken_for_a_server_without_move(gcs, store):
+    gcs.create_bucket("lake", hierarchical=True)
+    with pytest.raises(errors.InvalidRequest, match="512 bytes"):
+        move_object(store, store.stat("source"), store, "n" * 513)
+    move_object(store, store.stat("source"), store, "short")
+    assert calls(gcs, "move")[-1].status == 200

@@ -40,7 +40,6 @@ def compose(options: ComposeOptions) -> ComposeResult:
         parts = list(chain.from_iterable(groups))
     store, intent = dest.store, options.intent or WriteIntent.new()
     attributes = _attributes(parts, dest, options)
-
     size = sum(part.size for part in parts)
 
     def has_content(info: ObjectInfo) -> bool:

@@ -9,12 +9,13 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from bucketline.core.errors import AlreadyExists, InvalidRequest, NotFound, PermissionDenied
+from bucketline.core.errors import AlreadyExists, BucketlineError, InvalidRequest, NotFound, PermissionDenied
 from bucketline.objects.content import ChunkReader, content_of, is_saved_as
 from bucketline.objects.content_types import content_type_of
 from bucketline.objects.if_exists import BulkWriter, Write, WriteIntent, stable_id
 from bucketline.storage.address import Address
 from bucketline.storage.kms import NO_KEY, lacks_key
+from bucketline.storage.open_files import being_written
 from bucketline.storage.retry import rereading
 from bucketline.storage.store import ABSENT, CHUNK_BYTES, ObjectInfo, checksum_of, find, holds
 from bucketline.storage.transfer import copy_object, discard, move_object, one_identity
@@ -63,6 +64,8 @@ class Relocation:
         if self._is_itself(info, key):
             return False
         self._refuse_landing_in_source(info, key)
+        if self.moves and self.source.is_local and being_written([info.key]):  # The rest of it would be lost.
+            raise BucketlineError(f"{info.key} is still being written, so it stays. Run again once it is closed.")
         # The id follows from what is copied, so any later run knows this copy, whatever name it was given.
         edited = info.updated if self.writer.if_exists == "overwrite" else None
         write_id = stable_id(self.source.store.url(info.key), info.generation, edited, key)

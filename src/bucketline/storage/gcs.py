@@ -153,11 +153,7 @@ class GcsStore:
             except (Refused, NotFound, InvalidRequest) as refusal:
                 return look_after_move(self, source, key, if_generation, refusal, in_doubt=requests.in_doubt)
 
-        try:
-            return despite_passing_conflicts(attempt)
-        except CannotMove:
-            self.moves_natively = False
-            raise
+        return despite_passing_conflicts(attempt)
 
     def rewrite(
         self,

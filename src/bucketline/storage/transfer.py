@@ -67,10 +67,13 @@ def move_object(
     kms_key: str | None = None,
 ) -> ObjectInfo:
     """Rename where that is possible. Otherwise copy, and then delete the source if it is still the same."""
-    if kms_key is None and origin.namespace == target.namespace and one_identity(origin, target):
+    may_rename = kms_key is None and origin.namespace == target.namespace and one_identity(origin, target)
+    if may_rename:
         with contextlib.suppress(CannotMove):
             return origin.move(source, key, if_generation=if_generation)
     copy = copy_object(origin, source, target, key, if_generation=if_generation, write_id=write_id, kms_key=kms_key)
+    if may_rename and is_gcs(origin):
+        origin.moves_natively = False  # Only now is it known that the server refused the method, and not the name.
     discard(origin, source)
     return copy
 
