@@ -1,45 +1,55 @@
 """Ingest of a drop folder whose files keep arriving and changing, and the oracle for it."""
 
 import random
-import threading
 from abc import abstractmethod
 from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from bucketline.emulator.faults import Call
 from faults.job import Finding, Job, is_name_for, is_write
-from faults.processes import Launch
-from faults.records import Census, Version, decode, encode, make_records
-from faults.world import Change, World, is_data
+from faults.processes import KILLED, Launch, Process
+from faults.records import Census, Version
+from faults.supplier import Supplier
+from faults.world import LOCAL, Change, World, is_data, location, touch
 
-OUTPUT = "lake/out/"
-LARGE_SIZES = (1_500_000, 1_500_000, 5_000_000, 9_000_000)
-"""Past the sizes at which a file is streamed, gets objects of its own, and needs a resumable upload."""
+_LOCAL_SOURCE = {"slow-writers", "touched-files", "moved-project"}
 
 
 class Ingest(Job):
-    sources = "drop/in/"
     uses_disk = True
 
-    def __init__(self, world: World, chance: random.Random, folder: Path) -> None:
+    def __init__(
+        self, world: World, chance: random.Random, folder: Path, *, only_output_is_local: bool = False
+    ) -> None:
         super().__init__(world, chance, folder)
-        self.mode = chance.choice(("all_unprocess", "all_unprocess", "last_unprocess", "all"))
+        conditions = world.conditions
+        self.uses_project = bool(conditions & _LOCAL_SOURCE) or (
+            "local-folders" in conditions and not only_output_is_local
+        )
+        home = LOCAL if self.uses_project else "drop/"
+        self.sources = f"{home}in/"
+        by_time = ["last_unprocess"] * 3 * ("touched-files" in conditions)  # Where a file's time matters most.
+        self.mode = chance.choice(("all_unprocess", "all_unprocess", "last_unprocess", "all", *by_time))
         self.extension = chance.choice((".csv", ".csv", ".csv.gz", ".ndjson"))
-        self.after = None if self.mode == "all" else chance.choice((None, None, "delete", "drop/done/", "lake/done/"))
-        self.words = ["--mode", self.mode, "--load-files", str(chance.choice((1, 2, 3, 5000)))]
+        self.after = None if self.mode == "all" else chance.choice((None, None, "delete", f"{home}done/", "lake/done/"))
+        # Files are written again in any order, whatever the digits in their names.
+        self.words = ["--mode", self.mode, "--pick", "last_modified"]
+        self.words += ["--load-files", str(chance.choice((1, 2, 3, 5000)))]
         if self.after:
-            self.words += ["--after", self.after if self.after == "delete" else f"move:gs://{self.after}"]
-        self.versions: dict[str, Version] = {}
-        self.latest: dict[str, Version] = {}
-        """By path, in the order of writing."""
-        self._lock = threading.Lock()
-        self._has_large_files = chance.random() < 0.25
-        self.plant_bystanders("drop/in/notes.txt", "drop/in2/part-0.csv", f"{OUTPUT}README", "lake/out2/a.jsonl")
-        self.plant_bystanders(*(f"{bucket}/done/part-0{self.extension}" for bucket in ("drop", "lake")))
+            self.words += ["--after", self.after if self.after == "delete" else f"move:{location(self.after)}"]
+        self.supplier = supplier = Supplier(world, chance, self.sources, self.extension)
+        self.versions, self.latest = supplier.versions, supplier.latest
+        self._pattern = chance.choice(("", "*")) if "temporary-names" in conditions else "part-*"
+        self.plant_bystanders(*[f"{self.sources}notes.txt"] * (self._pattern == "part-*"), f"{home}in2/part-0.csv")
+        self.plant_bystanders(*(f"{place}done/part-0{self.extension}" for place in (home, "lake/")))
         for _ in range(chance.randint(2, 6)):
-            self._deliver()
+            supplier.deliver()
         self._first = list(self.versions)
         self._passed_over = self._first[:-1] if self.mode == "last_unprocess" else []
+        self._loaded: set[str] = set()
+        self._at_launch: list[Version] = []
+        self._claims_success = False
 
     @abstractmethod
     def census(self) -> Census:
@@ -50,11 +60,45 @@ class Ingest(Job):
         """Whether every file must be whole or absent now."""
 
     def launch(self, disk: Path, *, calm: bool) -> Launch:
-        return self.command(disk, "ingest", f"gs://{self.sources}part-*", *self.words)
+        self._at_launch = list(self.latest.values())
+        return self.command(disk, "ingest", location(self.sources + self._pattern), *self.words)
+
+    @contextmanager
+    def faulty_round(self) -> Iterator[None]:
+        world, chance, earlier = self.world, self.chance, len(self.finished)
+        ways = {
+            "slow-writers": (self.supplier.writing_slowly, "runs past a file that was open for writing"),
+            "temporary-names": (self.supplier.transferring, "runs past a file under a temporary name"),
+        }
+        with ExitStack() as stack:
+            chosen = [way for name, way in ways.items() if name in world.conditions and chance.random() < 0.7]
+            for arriving, _ in chosen:
+                stack.enter_context(arriving())
+            yield
+        for _, name in chosen:
+            world.hits[name] += sum(process.code != KILLED for process in self.finished[earlier:])
+        if "touched-files" in world.conditions:
+            self._touch_loaded_files()
+        if "moved-project" in world.conditions and chance.random() < 0.7:
+            world.move_project(as_copy=chance.random() < 0.3)
+            world.hits["project folders moved after a load"] += bool(self._loaded)
+
+    def _touch_loaded_files(self) -> None:
+        """Only those: nothing tells a file that was passed over and then touched from one that has just come."""
+        for version in self.latest.values():
+            if version.label in self._loaded and version.path in self.world.live and self.chance.random() < 0.6:
+                touch(self.world.file(version.path))
+                self.world.hits["loaded files touched"] += 1
+
+    def end(self, processes: list[Process]) -> None:
+        super().end(processes)
+        # The newest export may be the unfinished one, for which a run can wait.
+        may_wait = self.mode == "last_unprocess" and bool(self.supplier.unfinished)
+        self._claims_success = not may_wait and any(process.code == 0 for process in processes)
 
     def produce(self) -> None:
         for _ in range(self.chance.randint(0, 2)):
-            self._deliver(self.chance.choice([None, None, *list(self.latest)[-2:]]))
+            self.supplier.deliver(self.chance.choice([None, None, *list(self.latest)[-2:]]))
         if self.mode == "all_unprocess" and not self.after and self.chance.random() < 0.3:
             again = self.chance.choice(list(self.latest.values()))
             self.world.plant(again.path, again.data)
@@ -62,26 +106,10 @@ class Ingest(Job):
     def mend(self) -> None:
         for version in list(self.latest.values()):
             if version.is_broken:
-                self._deliver(version.path, may_break=False)
+                self.supplier.deliver(version.path, may_break=False)
 
     def overwrite_source(self, call: Call) -> None:
-        self._deliver(f"{call.bucket}/{call.name}")
-
-    def _deliver(self, path: str | None = None, *, may_break: bool = True) -> None:
-        with self._lock:
-            path = path or f"{self.sources}part-{len(self.latest)}{self.extension}"
-            label, chance = f"v{len(self.versions)}", self.chance
-            is_large = self._has_large_files and chance.random() < 0.3
-            count = 120 if is_large else chance.randint(2, 12)
-            records = make_records(label, count, chance, chance.choice(LARGE_SIZES) // count if is_large else 1)
-            data = encode(records, self.extension)
-            # Only its last bytes are wrong, so most of its records have been parsed before that shows.
-            is_broken = may_break and self.extension != ".csv" and chance.random() < 0.12
-            self.latest.pop(path, None)
-            self.versions[label] = self.latest[path] = Version(
-                label, path, records, data[:-6] if is_broken else data, is_broken
-            )
-            self.world.plant(path, self.versions[label].data)
+        self.supplier.deliver(f"{call.bucket}/{call.name}")
 
     def allows(self, change: Change) -> bool:
         if change.path in self.latest:
@@ -96,9 +124,13 @@ class Ingest(Job):
         yield from census.findings
         for version in self.versions.values():
             fewest, most = census.copies(version)
+            if fewest:
+                self._loaded.add(version.label)
             least, limit = self.bounds(version, census, final=final)
             said = f"{version.path} ({version.label}) is there {fewest} to {most} times, not {least} to {limit}"
-            if most > limit:
+            if most and version in self.supplier.unfinished:
+                yield Finding("partial", f"{version.path} ({version.label}) was loaded before it was finished")
+            elif most > limit:
                 yield Finding("doubled", said)
             elif most < least:
                 yield Finding("lost", said)
@@ -110,15 +142,15 @@ class Ingest(Job):
         """How often a version must and may be there. One that was overwritten may never have been read."""
         if version.is_broken or version.label in self._passed_over:
             return 0, 0
-        is_due = final and self.is_current(version)
+        is_due = (final or (self._claims_success and version in self._at_launch)) and self.is_current(version)
         if self.mode != "all":
             return int(is_due), 1
         # Each sync loads every file once. One that was cut short is finished, so all files have had equally many,
         # save for a sync in which a file was reported as failed.
         stable = [each for each in self.versions.values() if self._has_always_been_there(each)]
         syncs = max((census.copies(each)[1] for each in stable), default=0)
-        failures = sum(f"gs://{version.path}" in process.output for process in self.finished)
-        least = max(syncs - failures, 1) if version in stable else 1
+        failures = sum(location(version.path) in process.output for process in self.finished)
+        least = max(syncs - failures, 1) if final and version in stable else 1
         return least * is_due, len(self.finished)
 
     def is_current(self, version: Version) -> bool:
@@ -134,7 +166,7 @@ class Ingest(Job):
         for place, change in enumerate(self.world.history):
             if change.planted:
                 continue
-            if change.new is not None and self.after and change.path.startswith(self.after):
+            if change.new is not None and self.after and is_data(change.path, self.after):
                 if not (version := by_content.get(change.new)) or not self._is_archive_of(version, change.path):
                     yield Finding("changed", f"{change.path} is no copy of its source")
                 elif version.label in archived:
@@ -153,57 +185,3 @@ class Ingest(Job):
     def was_loaded(self, version: Version, census: Census, *, before: int) -> bool:
         """Whether all its records had arrived by that place in the history."""
         return census.copies(version)[0] > 0
-
-
-class IngestToBucket(Ingest):
-    def __init__(self, world: World, chance: random.Random, folder: Path) -> None:
-        super().__init__(world, chance, folder)
-        self._format = chance.choice(("jsonl", "jsonl", "jsonl.gz", "parquet", "parquet"))
-        self._splitting = chance.choice(([], [], ["--batch-size", "7"], ["--partition-by", "shard"]))
-        if self._has_large_files and "--batch-size" in self._splitting:
-            self._splitting = ["--batch-size", "70"]
-        state = chance.choice((None, None, "lake/state/", "books/state/"))
-        self._state = f"{state or OUTPUT}_bucketline/"
-        self.words = [f"gs://{OUTPUT}", *self.words, "--output-format", self._format, *self._splitting]
-        self.words += ["--state", f"gs://{state}"] if state else []
-        self.uses_disk = self._has_large_files
-        self.requests = 14 if self._splitting else 9
-        self._census = Census(self.versions)
-        self._counted = 0
-        self._whole_at: dict[str, int] = {}
-
-    def allows(self, change: Change) -> bool:
-        if change.path.startswith(self._state):
-            return is_write(change) or (change.new is None and not change.path.startswith(f"{self._state}log/"))
-        return is_write(change) if is_data(change.path, OUTPUT) else super().allows(change)
-
-    def census(self) -> Census:
-        """Goes through the history, so that every moment at which a consumer could have looked is examined."""
-        history, census = self.world.history[:], self._census
-        for place, change in enumerate(history[self._counted :], self._counted):
-            if change.new is not None and not change.planted and is_data(change.path, OUTPUT):
-                self._count(change.path, change.new, place)
-        self._counted = len(history)
-        return census
-
-    def _count(self, path: str, data: bytes, place: int) -> None:
-        census = self._census
-        try:
-            rows = decode(path, data)
-        except (ValueError, OSError, EOFError) as error:
-            census.findings.append(Finding("changed", f"{path} cannot be read: {error}"))
-            return
-        census.add(rows, numbers=None if self._format == "parquet" else self.extension == ".ndjson")
-        for version in self.versions.values():
-            fewest, most = census.copies(version)
-            if fewest:
-                self._whole_at.setdefault(version.label, place)
-            if fewest != most and not self._splitting:
-                census.findings.append(Finding("partial", f"{version.path} ({version.label}) once {path} appeared"))
-
-    def is_settled(self) -> bool:
-        """A file that is spread over several objects is whole only when its load is."""
-        return not any(path.startswith(f"{self._state}staged/") for path in list(self.world.live))
-
-    def was_loaded(self, version: Version, census: Census, *, before: int) -> bool:
-        return self._whole_at.get(version.label, before) < before

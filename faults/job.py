@@ -4,14 +4,17 @@ import random
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from bucketline.emulator.faults import Call
 from faults.processes import Launch, Process
-from faults.world import Change, World
+from faults.world import Change, World, location
 
-Kind = Literal["lost", "doubled", "partial", "changed", "overwritten", "deleted", "stray", "stuck", "crashed"]
+Kind = Literal[
+    "lost", "doubled", "partial", "changed", "overwritten", "deleted", "stray", "stuck", "refused", "crashed"
+]
 
 IF_EXISTS = ("error", "overwrite", "ignore", "version", "timestamp")
 
@@ -29,6 +32,14 @@ class Job(ABC):
     uses_disk = False
     sources = ""
     """The folder in which objects may be overwritten while they are read."""
+    uses_project = False
+    """Whether it reads or writes local folders."""
+    targets: tuple[str, ...] = ()
+    """The buckets that it writes to, each as often as a policy should choose it."""
+    creates_only_in: str | None = None
+    """A bucket in which an identity that cannot read back may work."""
+    must_compare = False
+    """Whether that identity has to be let read, before what a fault has left in doubt can be settled."""
 
     def __init__(self, world: World, chance: random.Random, folder: Path) -> None:
         self.world = world
@@ -47,6 +58,16 @@ class Job(ABC):
     @abstractmethod
     def check(self, *, final: bool) -> Iterator[Finding]:
         """Called between rounds, and with `final` once the job has converged."""
+
+    def faulty_round(self) -> AbstractContextManager[object]:
+        """What others do from before a round's launches until it has been checked."""
+        return nullcontext()
+
+    def begin(self, processes: list[Process]) -> None:  # noqa: B027
+        """A round's processes have started."""
+
+    def end(self, processes: list[Process]) -> None:
+        self.finished += processes
 
     def expected_code(self) -> int:
         """How a calm process should end."""
@@ -72,7 +93,7 @@ class Job(ABC):
         """Give back what the job has outside its folder."""
 
     def command(self, disk: Path, *words: str) -> Launch:
-        return Launch(list(words), disk, self.world.gcs.endpoint)
+        return Launch(list(words), disk, self.world.project, self.world.gcs.endpoint)
 
     def plant_bystanders(self, *paths: str) -> None:
         for path in paths:
@@ -80,9 +101,14 @@ class Job(ABC):
 
     def unasked_changes(self) -> Iterator[Finding]:
         for change in self.world.history:
-            if not change.planted and not self.allows(change):
+            if not change.planted and not _is_key_probe(change) and not self.allows(change):
                 kind: Kind = "stray" if change.old is None else "deleted" if change.new is None else "overwritten"
-                yield Finding(kind, f"gs://{change.path}")
+                yield Finding(kind, location(change.path))
+
+
+def _is_key_probe(change: Change) -> bool:
+    """The empty object that shows whether a bucket has a default key."""
+    return "/_bucketline/key-probe-" in change.path and not change.old and not change.new
 
 
 def is_name_for(path: str, wanted: str, if_exists: str) -> bool:

@@ -1,14 +1,15 @@
-"""`mv` and `compose`, over objects that keep changing."""
+"""`mv`, `cp` and `compose`, over objects that keep changing."""
 
 import random
 import threading
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from bucketline.emulator.faults import Call
 from faults.job import IF_EXISTS, Finding, Job, is_name_for, is_write
-from faults.processes import KILLED, Launch
+from faults.processes import KILLED, Launch, Process
 from faults.world import Change, World
 
 ODD_NAMES = ("plain", "with space", "50%25+more#1", "deep/er", "Zoë")
@@ -35,7 +36,16 @@ class ObjectJob(Job):
 class Move(ObjectJob):
     def __init__(self, world: World, chance: random.Random, folder: Path) -> None:
         super().__init__(world, chance, folder)
-        self._dest = chance.choice(("drop/moved/", "lake/moved/"))
+        # Only within a bucket is a move one request.
+        self._dest = "drop/moved/" if "late-412" in world.conditions else chance.choice(("drop/moved/", "lake/moved/"))
+        self.targets = (self._dest.partition("/")[0],)
+        self.creates_only_in = "lake" if self._dest.startswith("lake/") else None
+        self.must_compare = True
+        self._verb = "mv"
+        self._edits = Counter[bytes]()
+        """How often a copy of each content has been edited."""
+        self._at_launch: dict[str, bytes] = {}
+        self._left_behind: list[Finding] = []
         self.plant_bystanders("drop/in/left.txt", "drop/in2/other.bin", f"{self._dest}resident.bin")
         for _ in range(3):
             self.produce()
@@ -52,13 +62,40 @@ class Move(ObjectJob):
 
     def launch(self, disk: Path, *, calm: bool) -> Launch:
         locations = f"gs://{self.sources}", f"gs://{self._dest}"
-        return self.command(disk, "mv", *locations, "--include", "**/*.bin", "--if-exists", self.if_exists)
+        self._at_launch = dict(self.latest)
+        return self.command(disk, self._verb, *locations, "--include", "**/*.bin", "--if-exists", self.if_exists)
+
+    @contextmanager
+    def faulty_round(self) -> Iterator[None]:
+        """Only `cp` comes before an edit, so no delete that rests on the unedited copy can be on its way."""
+        copies = "edited-targets" in self.world.conditions and (not self.finished or self.chance.random() < 0.3)
+        self._verb = "cp" if copies else "mv"
+        yield
+        self._verb = "mv"
+        for path, data in self.world.written(self._dest) if copies else ():
+            if self.world.live[path] == data == self.world.live.get(self.origins[data]) and self.chance.random() < 0.6:
+                edited = self.chance.choice((data[:-2] + b"!\n", data + b"edited\n"))
+                self.world.plant(path, edited, keep_metadata=True)
+                self._edits[data] += 1
+                self.world.hits["targets edited, with their metadata kept"] += 1
+
+    def end(self, processes: list[Process]) -> None:
+        super().end(processes)
+        succeeded, live = any(process.code == 0 for process in processes), self.world.live
+        there = {data for path, data in live.items() if path.startswith(self._dest)}
+        self._left_behind += [
+            Finding("lost", f"{self._verb} exited with 0, and {path} has no copy")
+            for path, data in self._at_launch.items()
+            if succeeded and live.get(path) == data and data not in there and not self._is_blocked(path)
+        ]
 
     def _target(self, path: str) -> str:
         return self._dest + path.removeprefix(self.sources)
 
     def _is_blocked(self, path: str) -> bool:
         holder = self.world.live.get(self._target(path))
+        if self.if_exists == "ignore" and "late-412" in self.world.conditions:
+            return holder is not None  # A move's copy has no write id, so it may be another's.
         return self.if_exists in ("error", "ignore") and holder not in (None, self.latest[path])
 
     def expected_code(self) -> int:
@@ -71,13 +108,14 @@ class Move(ObjectJob):
         return is_write(change, self.if_exists) and is_name_for(change.path, wanted, self.if_exists)
 
     def check(self, *, final: bool) -> Iterator[Finding]:
+        yield from self._left_behind
         arrived: dict[str, bytes] = {}
         for change in self.world.history:
             if change.new is not None and change.path.startswith(self._dest):
                 arrived[change.path] = change.new
             elif change.new is None and change.old not in arrived.values():
                 yield Finding("lost", f"{change.path} was removed while the destination had no copy")
-        copies = Counter(data for _, data in self.world.written(self._dest))
+        copies = Counter(data for _, data in self.world.written(self._dest)) - self._edits
         yield from (Finding("doubled", f"{self.origins.get(data)}") for data, count in copies.items() if count > 1)
         for path, data in self.latest.items() if final else ():
             if path in self.world.live and not self._is_blocked(path):
@@ -88,6 +126,7 @@ class Move(ObjectJob):
 
 class Compose(ObjectJob):
     dest = "drop/all/joined.txt"
+    targets = ("drop",)
 
     def __init__(self, world: World, chance: random.Random, folder: Path) -> None:
         super().__init__(world, chance, folder)
@@ -140,6 +179,8 @@ class Compose(ObjectJob):
         if not least <= len(results) <= len(self.finished):
             said = f"{len(results)} results from {len(self.finished)} processes, of which {successes} succeeded"
             yield Finding("lost" if len(results) < least else "doubled", said)
+        if successes and self.dest not in self.world.live:
+            yield Finding("lost", f"compose exited with 0, and {self.dest} is not there")
         if final:
             yield from self._check_end([new for _, _, new in results])
 

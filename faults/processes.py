@@ -7,16 +7,22 @@ import signal
 import sys
 import tempfile
 import threading
+from contextlib import suppress
 from dataclasses import dataclass
+from importlib import import_module
+from itertools import count
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from bucketline.cli.main import main
+from faults.volume import FULL_FOR_SECONDS
 
-DISK_FULL = "[a write met the full disk]\n"
-FULL_FOR_SECONDS = 0.3
+PRODUCT = "BUCKETLINE_FAULTS_PRODUCT"
+"""The variable that gives the fork server another checkout's `src`. The emulator is always this checkout's."""
+SIZE_LIMIT_MET = "[a write met the limit on a file's size]\n"
+KILLED_AT_FILE = "[killed before it touched a file]\n"
 KILLED = -signal.SIGKILL
 
+_FILE_EVENTS = ("open", "os.mkdir", "os.rename", "os.link", "os.remove", "os.rmdir")
 _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(["faults.preload"])
 
@@ -25,11 +31,18 @@ _FORKS.set_forkserver_preload(["faults.preload"])
 class Launch:
     words: list[str]
     disk: Path
-    """The process's home, working and temporary folder."""
+    """The process's home and temporary folder."""
+    project: Path
+    """Its working folder."""
     endpoint: str
-    stdin: Path | None = None
-    free_bytes: int | None = None
+    stdin: Path | Connection | None = None
+    """A file, or the end of a pipe that only the process keeps open."""
+    lines: int = 0
+    """How many its input has."""
+    size_limit: int | None = None
     """The size past which no file can grow, until a moment after the first one has tried."""
+    dies_at_file: int | None = None
+    """It gets SIGKILL once it has opened, made, renamed or removed something in the project this often."""
 
 
 class Process:
@@ -42,57 +55,82 @@ class Process:
         self._process = _FORKS.Process(target=_run, args=(launch, theirs))
         with theirs:
             self._process.start()
-        self._reader = threading.Thread(target=self._read, daemon=True)
-        self._reader.start()
+        if isinstance(launch.stdin, Connection):
+            launch.stdin.close()
+        self._ended = threading.Event()
+        threading.Thread(target=self._read, daemon=True).start()
 
     @property
     def is_running(self) -> bool:
-        return self._reader.is_alive()
+        return not self._ended.is_set()
+
+    def send(self, number: signal.Signals) -> None:
+        if self._process.pid and self.is_running:
+            with suppress(ProcessLookupError):
+                os.kill(self._process.pid, number)
 
     def kill(self) -> None:
         if self.is_running:
             self._process.kill()
-            self._reader.join()
+            self._ended.wait()
 
-    def wait(self, seconds: float) -> bool:
-        """False if it had to be killed to end."""
-        self._reader.join(seconds)
-        in_time = not self.is_running
+    def ends_within(self, seconds: float) -> bool:
+        return self._ended.wait(seconds)
+
+    def reap(self) -> None:
         self.kill()
         self._process.join()
         self.code = self._process.exitcode
-        return in_time
 
     def _read(self) -> None:
         with self._pipe, open(self._pipe.fileno(), errors="replace", closefd=False) as stream:
             self.output = stream.read()
+        self._ended.set()
 
 
 def _run(launch: Launch, output: Connection) -> None:
     os.dup2(output.fileno(), 1)
     os.dup2(output.fileno(), 2)
-    sys.stdin = open(launch.stdin or os.devnull)  # noqa: SIM115
-    os.chdir(launch.disk)
+    with launch.stdin if isinstance(launch.stdin, Connection) else open(launch.stdin or os.devnull) as stdin:
+        os.dup2(stdin.fileno(), 0)
+    sys.stdin = open(0, closefd=False)  # noqa: SIM115
+    os.chdir(launch.project)
+    program = import_module("bucketline.cli.main")
+    assert str(program.__file__).startswith(os.environ.get(PRODUCT, "")), "Another product was loaded."
     # Nothing of the caller's environment, such as credentials or a proxy, may lead away from the emulator.
     os.environ.clear()
     os.environ.update(HOME=str(launch.disk), TMPDIR=str(launch.disk))
     os.environ.update(STORAGE_EMULATOR_HOST=launch.endpoint, NO_GCE_CHECK="true")
     os.environ["DISABLE_GCS_PYTHON_CLIENT_OTEL_BUCKET_METADATA"] = "true"
     tempfile.tempdir = str(launch.disk)
-    if launch.free_bytes is not None:
-        _fill_disk(launch.free_bytes)
-    sys.exit(main(launch.words))
+    if launch.size_limit is not None:
+        _limit_file_size(launch.size_limit)
+    if launch.dies_at_file is not None:
+        _die_at_file(launch.dies_at_file, str(launch.project))
+    sys.exit(program.main(launch.words))
 
 
-def _fill_disk(free_bytes: int) -> None:
+def _limit_file_size(size: int) -> None:
     roomy = resource.getrlimit(resource.RLIMIT_FSIZE)
     relief = threading.Timer(FULL_FOR_SECONDS, resource.setrlimit, (resource.RLIMIT_FSIZE, roomy))
     relief.daemon = True
 
     def met(*_: object) -> None:
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-        os.write(2, DISK_FULL.encode())
+        os.write(2, SIZE_LIMIT_MET.encode())
         relief.start()
 
     signal.signal(signal.SIGXFSZ, met)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (free_bytes, roomy[1]))
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, roomy[1]))
+
+
+def _die_at_file(moment: int, project: str) -> None:
+    """Work on local files makes no request at which a kill could be aimed."""
+    steps = count()
+
+    def watch(event: str, arguments: tuple[object, ...]) -> None:
+        if event in _FILE_EVENTS and str(arguments[0]).startswith(project) and next(steps) == moment:
+            os.write(2, KILLED_AT_FILE.encode())
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    sys.addaudithook(watch)

@@ -88,7 +88,7 @@ class Census:
         """`numbers` says whether JSON numbers or strings must hold the digits. None takes any type that has them."""
         for row in rows:
             label, _, place = str(row.get("id")).partition("#")
-            if label not in self._versions or not place.isdecimal():
+            if label not in self._versions or place not in map(str, range(len(self._versions[label].records))):
                 self.findings.append(Finding("changed", f"no source has the id {row.get('id')!r}"))
                 continue
             self._seen[label][int(place)] += 1

@@ -3,13 +3,13 @@
 import random
 import threading
 import time
-from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import count
 from typing import Any
 
 from bucketline.emulator.faults import Call, Fault
+from bucketline.emulator.refusals import POLICIES
 from faults.job import Job
 from faults.processes import Process
 
@@ -39,17 +39,18 @@ class Straggler:
 
 
 class Storm:
-    def __init__(self, job: Job, chance: random.Random, hits: Counter[str]) -> None:
+    def __init__(self, job: Job, chance: random.Random) -> None:
         self._job = job
         self._gcs = job.world.gcs
         self._chance = chance
-        self._hits = hits
+        self._hits = job.world.hits
         self._counted: list[tuple[str, Fault]] = []
         self._processes: Sequence[Process] = ()
         self._started = threading.Event()
         self._killers: list[threading.Thread] = []
         self.stragglers: list[Straggler] = []
         self.has_outage = False
+        self.has_lasting_policy = False
 
     def plan(self, processes: int, *, has_tokens: bool) -> None:
         chance = self._chance
@@ -64,6 +65,7 @@ class Storm:
             self._plan_race()
         if chance.random() < 0.15:
             self._plan_outage()
+        self._plan_conditions()
         for victim in range(processes):
             if chance.random() < 0.6 / processes:
                 self._plan_kill(victim)
@@ -103,6 +105,48 @@ class Storm:
         for name, plan in kinds.items():
             if chance.random() < 0.4:
                 self._counted.append((name, plan(times=chance.randint(1, 2), chance=chance.choice((0.1, 0.3)))))
+
+    def _plan_conditions(self) -> None:
+        gcs, chance, world = self._gcs, self._chance, self._job.world
+        if "policy" in world.conditions and self._job.targets and chance.random() < 0.7:
+            self._plan_policy(chance.choice(self._job.targets))
+        if "late-412" in world.conditions and chance.random() < 0.7:
+            interrupted = gcs.interrupt_move(skip=chance.randrange(2), times=chance.choice((1, 2, None)))
+            self._counted.append(("moves that answered 412 after their copy", interrupted))
+        if "no-checksums" in world.conditions and chance.random() < 0.7:
+            flip = gcs.flip_bit("download", f"{self._job.sources.partition('/')[2]}*", skip=chance.randrange(2))
+            self._counted.append(("flipped bits", flip))
+        if world.volume.room and self._job.keeps_disk and chance.random() < 0.6:
+            self._plan_outage_until_full()
+        if world.volume.room and chance.random() < 0.4:
+            gcs.before(callback=lambda _: world.volume.fill_up(), **self._moment())
+
+    def _plan_policy(self, bucket: str) -> None:
+        """From one request on the bucket refuses every write, until the round has ended or it has refused a few."""
+        gcs, chance = self._gcs, self._chance
+        policy, refusals = chance.choice(list(POLICIES)), count(1)
+        mended_after = chance.choice((None, None, None, 1, 2, 8))
+        self.has_lasting_policy = mended_after is None
+
+        def writes_there(call: Call) -> bool:
+            return _is_write(call) and call.operation != "delete" and (call.target_bucket or call.bucket) == bucket
+
+        def note(call: Call) -> None:
+            if call.status == 412 and gcs.bucket(bucket).policy:
+                self._hits["412s of a policy"] += 1
+                if next(refusals) == mended_after:
+                    gcs.set_policy(bucket, None)
+
+        first = chance.choice((0, chance.randrange(self._job.requests)))
+        gcs.before(callback=lambda _: gcs.set_policy(bucket, policy), when=writes_there, skip=first)
+        gcs.after(callback=note, when=writes_there, times=None)
+
+    def _plan_outage_until_full(self) -> None:
+        volume, give_up_at = self._job.world.volume, time.monotonic() + 4 * PATIENCE
+        outage = self._gcs.fail(
+            "upload", times=None, when=lambda _: not volume.is_nearly_full and time.monotonic() < give_up_at
+        )
+        self._counted.append(("5xx", outage))
 
     def _plan_outage(self) -> None:
         """From one request on, all fail or all lose their replies, for longer than anyone retries."""

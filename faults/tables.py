@@ -4,6 +4,7 @@ import random
 import shutil
 import sqlite3
 import tempfile
+import threading
 import uuid
 from abc import abstractmethod
 from collections.abc import Iterator
@@ -16,7 +17,7 @@ from adbc_driver_postgresql import dbapi  # type: ignore[import-untyped]
 
 from faults.ingest import Ingest
 from faults.records import COLUMNS, Census, Version
-from faults.world import World
+from faults.world import DATABASE, World
 
 WRITES = {
     "all_unprocess": ("append", "append", "replace_file", "merge"),
@@ -65,9 +66,12 @@ class IngestToFile(IngestToTable):
     journal: str
 
     def __init__(self, world: World, chance: random.Random, folder: Path) -> None:
-        self._home = folder / "database"
+        super().__init__(world, chance, folder, f"{self.engine}:///{DATABASE}/lake.db")
         self._home.mkdir()
-        super().__init__(world, chance, folder, f"{self.engine}:///{self._home}/lake.db")
+
+    @property
+    def _home(self) -> Path:
+        return self.world.project / DATABASE
 
     def is_in_transaction(self) -> bool:
         return (self._home / f"lake.db{self.journal}").exists()
@@ -102,6 +106,7 @@ class IngestToPostgres(IngestToTable):
         self._name = f"faults_{uuid.uuid4().hex}"
         self._url = f"{server.rpartition('/')[0]}/{self._name}"
         self._admin = dbapi.connect(server, autocommit=True)
+        self._lock = threading.Lock()
         self._administer(f"CREATE DATABASE {self._name}")
         super().__init__(world, chance, folder, self._url)
 

@@ -1,13 +1,17 @@
 """A short run of the fault harness, and proof that its checks can fail."""
 
+import os
 import random
+import shutil
 import subprocess
 import sys
+import textwrap
 
 import pytest
 
 from faults.records import Census, Version, decode, encode, make_records
 from faults.run import run
+from faults.volume import Volume
 from tests.support import ROOT
 
 
@@ -17,7 +21,7 @@ def harness(*words):
 
 
 def test_the_command_reports_what_struck_and_finds_nothing_wrong():
-    finished = harness("--runs", "4", "--seed", "6", "--jobs", "1")
+    finished = harness("--runs", "4", "--seed", "6", "--jobs", "1", "--condition", "none")
     assert finished.returncode == 0, finished.stdout + finished.stderr
     assert "0 of 4 runs failed" in finished.stdout
     counts = {name: count for count, _, name in (line.strip().partition("  ") for line in finished.stdout.splitlines())}
@@ -26,9 +30,53 @@ def test_the_command_reports_what_struck_and_finds_nothing_wrong():
 
 @pytest.mark.parametrize("job", ["write", "messages", "mv", "compose"])
 def test_the_other_jobs_keep_the_promises(job):
-    outcome = run(1, job)
+    outcome = run(1, job, conditions=frozenset())
     assert outcome.findings == [], "\n".join(outcome.story)
     assert outcome.hits["processes"] >= 3
+
+
+def assert_strikes_harmlessly(job, condition, count):
+    """A storm may end a process before the condition is met, so this goes on to the next seed."""
+    for seed in range(30):
+        outcome = run(seed, job, conditions=frozenset([condition]))
+        assert outcome.findings == [], "\n".join(outcome.story)
+        if outcome.hits[count]:
+            return
+    pytest.fail(f"{condition} never struck.")
+
+
+@pytest.mark.parametrize(
+    ("job", "condition", "count"),
+    [
+        ("ingest", "policy", "412s of a policy"),
+        ("mv", "late-412", "moves that answered 412 after their copy"),
+        ("ingest", "no-checksums", "flipped bits, with no checksum in listings"),
+        ("mv", "edited-targets", "targets edited, with their metadata kept"),
+        ("ingest", "local-folders", "kills between two steps on local files"),
+        ("ingest", "slow-writers", "runs past a file that was open for writing"),
+        ("ingest", "temporary-names", "runs past a file under a temporary name"),
+        ("ingest", "touched-files", "loaded files touched"),
+        ("ingest", "moved-project", "project folders moved after a load"),
+        ("write", "late-kill", "kills seconds after a line was read"),
+        ("write", "sigterm", "SIGTERMs in mid-stream"),
+        ("write", "sighup", "SIGHUPs in mid-stream"),
+    ],
+)
+def test_each_condition_strikes_and_does_no_harm(job, condition, count):
+    assert_strikes_harmlessly(job, condition, count)
+
+
+def test_a_full_disk_does_no_harm(tmp_path):
+    with (volume := Volume(tmp_path / "volume")).mounted():
+        if not volume.is_mounted:
+            pytest.skip("A tmpfs cannot be mounted here.")
+    assert_strikes_harmlessly("write", "full-disk", "full disks")
+
+
+def test_a_limit_on_file_size_stands_in_where_mounting_is_refused(tmp_path, monkeypatch):
+    (tmp_path / "mount").symlink_to(shutil.which("false"))
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    assert_strikes_harmlessly("write", "full-disk", "writes past a limit on file size")
 
 
 @pytest.mark.parametrize(
@@ -37,8 +85,47 @@ def test_the_other_jobs_keep_the_promises(job):
 )
 def test_it_fails_when_the_server_ignores_a_precondition(without, job, kind, first_seed):
     # The first seed nearly always shows it. A race can go the harmless way, which the others are for.
-    outcomes = (run(seed, job, without=without) for seed in range(first_seed, first_seed + 100))
+    outcomes = (run(seed, job, conditions=frozenset(), without=without) for seed in range(first_seed, first_seed + 100))
     assert any(finding.kind == kind for outcome in outcomes for finding in outcome.findings)
+
+
+def checkout_with(folder, body):
+    """Another product, all of whose commands run this code."""
+    (package := folder / "src" / "bucketline" / "cli").mkdir(parents=True)
+    for each in (package, package.parent):
+        (each / "__init__.py").touch()
+    (package / "main.py").write_text(f"import os, urllib3\ndef main(words):\n{textwrap.indent(body, '    ')}")
+    return str(folder)
+
+
+INSISTS = """
+url = os.environ["STORAGE_EMULATOR_HOST"] + "/upload/storage/v1/b/lake/o?uploadType=media&name=events/a"
+pool = urllib3.PoolManager(retries=urllib3.Retry(5, allowed_methods=None))
+while pool.request("POST", url, body=b"").status not in (200, 401):
+    pass
+return 1
+"""
+
+
+@pytest.mark.parametrize(
+    ("body", "seed", "finding"), [("return 0", 0, "  lost: "), (INSISTS, 23, "  stuck: write went on after ")]
+)
+def test_another_product_fails_if_it_claims_success_or_never_gives_up(tmp_path, body, seed, finding):
+    setting = f"--seed {seed} --only write --condition policy --product {checkout_with(tmp_path, body)}"
+    finished = harness("--runs", "1", "--jobs", "1", *setting.split())
+    assert finished.returncode == 1, finished.stdout + finished.stderr
+    assert finding in finished.stdout
+    assert f"--replay --runs 20 {setting}" in finished.stdout
+
+
+@pytest.mark.parametrize(
+    ("words", "said"),
+    [(["--product", "docs"], "has no src/bucketline"), (["--only", "mv", "--condition", "sighup"], "No such job")],
+)
+def test_a_setting_that_cannot_be_run_is_refused(words, said):
+    finished = harness(*words)
+    assert finished.returncode == 2
+    assert said in finished.stderr
 
 
 @pytest.mark.parametrize(
