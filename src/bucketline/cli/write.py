@@ -33,14 +33,22 @@ def _write(options: WriteOptions) -> WriteResult:
         def note() -> None:
             received.append(time.monotonic())
             if len(received) == 1:
-                work.on_stop(lambda: signals.end_after(0, "Interrupted"))
                 stop_when_idle(work, last_delivery)
             elif received[-1] - received[0] > _SAME_SIGNAL:
                 # On a thread, because this one may have been interrupted while it held the scope's lock.
                 threading.Thread(target=work.stop, args=[Stopped("Interrupted.")]).start()
 
-        with signals.handled([signal.SIGINT], note):
-            return write_until(options, lambda: bool(received))
+        def enforce() -> None:
+            if received:
+                signals.end_after(0, "Interrupted")
+
+        withdraw = work.on_stop(enforce)
+        try:
+            with signals.handled([signal.SIGINT], note):
+                return write_until(options, lambda: bool(received))
+        finally:
+            withdraw()
+            enforce()  # Printing the result can block too.
 
 
 def _show_write(result: WriteResult) -> None:

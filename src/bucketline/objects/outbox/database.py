@@ -43,7 +43,8 @@ class Database:
             with connection:
                 self.run("BEGIN IMMEDIATE")
                 yield
-            self._make_room()
+            with suppress(OSError):  # The commit has succeeded, and must not seem to have failed.
+                self._make_room()
 
     def _make_room(self) -> None:
         space.adjust_reserve(self.folder)

@@ -231,15 +231,16 @@ class Dispatcher:
             if not self.standing.oldest_held:
                 database.shrink()
         if self.must_retry or tally.refusals.is_due():
-            self._retry_refused()
+            with suppress(DiskError):  # Then they stay refused.
+                self._retry_refused()
             with self.changed:
                 self.standing, self.must_retry = self._holding.standing(), False
                 self.changed.notify_all()
 
     def _retry_refused(self) -> None:
         if self._folder is not None:
-            retry_refused(self._holding.database, [self._holding.route], self._folder)
             self._tally.refusals.retried()
+            retry_refused(self._holding.database, [self._holding.route], self._folder)
 
     def _count(self, entry: Entry, outcome: Outcome) -> None:
         tally = self._tally

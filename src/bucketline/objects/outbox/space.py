@@ -53,5 +53,8 @@ def adjust_reserve(queue: Path) -> None:
 def shrink(database: sqlite3.Connection, queue: Path) -> None:
     """Give back the log and the unused pages, in steps that each fit in what the last one freed."""
     database.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
-    while database.execute("PRAGMA freelist_count").fetchall() != [(0,)]:
-        database.executescript(f"PRAGMA incremental_vacuum({affordable(queue)}); PRAGMA wal_checkpoint(TRUNCATE)")
+    [(unused,)] = database.execute("PRAGMA freelist_count").fetchall()
+    while unused > 0:
+        step = affordable(queue)
+        database.executescript(f"PRAGMA incremental_vacuum({step}); PRAGMA wal_checkpoint(TRUNCATE)")
+        unused -= step
