@@ -148,16 +148,19 @@ class BatchSink(Sink):
     def _keep_time(self) -> None:
         while not self._ended.wait(min(self._options.flush_interval, SAVE_INTERVAL)):
             with self._lock:
-                pieces, is_cramped = [], self._courier.has_no_room_for_drafts()
-                for partition, batch in list(self._open.items()):
-                    if is_cramped or batch.sealed_as or batch.due <= time.monotonic():
-                        self._seal(partition)
-                    elif batch.is_overdue:
-                        pieces.append(self._unsaved_piece(partition, batch))
-                    else:
-                        batch.is_overdue = batch.records > batch.saved_records
-                if pieces:
-                    self._courier.add(pieces=pieces)
+                self._seal_or_save()
+
+    def _seal_or_save(self) -> None:
+        pieces, is_cramped = [], self._courier.has_no_room_for_drafts()
+        for partition, batch in list(self._open.items()):
+            if is_cramped or batch.sealed_as or batch.due <= time.monotonic():
+                self._seal(partition)
+            elif batch.is_overdue:
+                pieces.append(self._unsaved_piece(partition, batch))
+            else:
+                batch.is_overdue = batch.records > batch.saved_records
+        if pieces:
+            self._courier.add(pieces=pieces)
 
     def _unsaved_piece(self, partition: str, batch: _OpenBatch) -> Piece:
         if batch.draft is None:
