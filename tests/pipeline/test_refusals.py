@@ -67,3 +67,10 @@ def test_each_put_of_a_loop_gets_its_own_outcome(pipeline, gcs):
     """)
     assert [each.get("objectKey") for each in result.nodes["a"]["result"]] == [*"012", None, *"4567"]
     assert [gcs.get("lake", name) for name in "237"] == [b"2", b"taken", b"7"]
+
+
+@pytest.mark.parametrize("dest", ["jdbc:postgresql://db/shop?password=hunter2", "host=db password=hunter2"])
+def test_a_servers_address_is_not_taken_for_a_folder(cli, tmp_path, dest):
+    (tmp_path / "p.yaml").write_text(f"nodes: [{{id: a, ingest: {{source: in/, dest: '{dest}'}}}}]")
+    run = cli("run", "p.yaml")
+    assert run.code == 2 and "address of a server" in run.stderr and "hunter2" not in run.stderr

@@ -160,6 +160,8 @@ def test_one_of_many_creators_wins(place):
 def test_a_unique_name_that_is_taken_counts_as_written(place):
     first = place.put("a", b"batch")
     assert place.put("a", b"batch", unique=True).generation == first.generation
+    with pytest.raises(errors.AlreadyExists):
+        place.put("a", b"other", unique=True)
 
 
 def test_only_the_generation_that_was_seen_is_replaced(place):

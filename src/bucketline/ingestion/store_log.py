@@ -58,7 +58,7 @@ class StoreLog:
             raise StateError(f"{self._store.url(newest.key)} is damaged. Delete it: the log holds the same.") from None
 
     def write_checkpoint(self, number: int, data: bytes) -> None:
-        self._store.put(_key(self._checkpoints, number), gzip_ng.compress(data, 2), unique=True)
+        self._store.put(_key(self._checkpoints, number), gzip_ng.compress(data, 2, mtime=0), unique=True)
         for older, info in self._numbered(self._checkpoints).items():
             if older < number:
                 discard(self._store, info)

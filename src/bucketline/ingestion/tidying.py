@@ -12,10 +12,10 @@ from bucketline.ingestion.options import IngestOptions, MoveTo
 from bucketline.ingestion.places import Places
 from bucketline.ingestion.results import FileResult
 from bucketline.ingestion.source_files import folder_of
-from bucketline.objects.if_exists import Write, WriteIntent, Writer, Written, holds
+from bucketline.objects.if_exists import Write, WriteIntent, Writer, Written
 from bucketline.storage.address import Address
 from bucketline.storage.open_files import being_written
-from bucketline.storage.store import ObjectInfo, Store
+from bucketline.storage.store import ObjectInfo, Store, holds
 from bucketline.storage.transfer import discard, move_object, one_identity
 
 if TYPE_CHECKING:

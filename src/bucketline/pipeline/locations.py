@@ -13,6 +13,7 @@ from bucketline.pipeline.scope import Filled, Piece, Unknown
 from bucketline.pipeline.validation import Invalid, Problem, Steps, unknown_option, validated
 from bucketline.storage.address import full_key
 from bucketline.storage.connection import Connection, Location, checked_bucket, scheme_of, split_url
+from bucketline.storage.paths import checked_path
 from bucketline.storage.patterns import has_wildcards
 
 UNKNOWN_PLACE = "/unknown/until/the/run"
@@ -85,6 +86,7 @@ class Locator:
             bucket, name = split_url(key)
             return Location(bucket=bucket, key=name, literal=True) if literal else key
         refuse_escape(text, self.base)
+        checked_path(key)
         if role.empties_bucket and not key.startswith(("/", "./", "../", "~")):
             raise ValueError(
                 f"{key} is a local path, so the objects would leave their bucket for this disk. "

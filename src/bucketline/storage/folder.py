@@ -27,6 +27,7 @@ from bucketline.storage.store import (
     ObjectInfo,
     Readable,
     find,
+    holds,
 )
 
 log = logging.getLogger(__name__)
@@ -104,9 +105,9 @@ class FolderStore:
             try:
                 self._rename(path, key, if_generation)
             except AlreadyExists:
-                if not unique:
+                if not (unique and holds(self, found := self.stat(key), file.tell(), lambda: str(checksum))):
                     raise
-                return self.stat(key)
+                return found
             return replace(_describe(key, os.fstat(file.fileno())), crc32c=str(checksum))
 
     def delete(self, key: str, *, if_generation: int) -> None:
