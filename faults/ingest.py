@@ -7,8 +7,8 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from bucketline.emulator.faults import Call
-from faults.job import Finding, Job, is_name_for, is_write
-from faults.processes import KILLED, Launch, Process
+from faults.job import PAST_AN_OPEN_FILE, Finding, Job, is_name_for, is_write
+from faults.processes import Launch, Process
 from faults.records import Census, Version
 from faults.supplier import Supplier
 from faults.world import LOCAL, Change, World, is_data, location, touch
@@ -65,18 +65,15 @@ class Ingest(Job):
 
     @contextmanager
     def faulty_round(self) -> Iterator[None]:
-        world, chance, earlier = self.world, self.chance, len(self.finished)
-        ways = {
-            "slow-writers": (self.supplier.writing_slowly, "runs past a file that was open for writing"),
-            "temporary-names": (self.supplier.transferring, "runs past a file under a temporary name"),
-        }
+        world, chance = self.world, self.chance
         with ExitStack() as stack:
-            chosen = [way for name, way in ways.items() if name in world.conditions and chance.random() < 0.7]
-            for arriving, _ in chosen:
-                stack.enter_context(arriving())
+            if "slow-writers" in world.conditions and chance.random() < 0.7:
+                stack.enter_context(self.supplier.writing_slowly())
+                stack.enter_context(self.counting_runs(PAST_AN_OPEN_FILE))
+            if "temporary-names" in world.conditions and chance.random() < 0.7:
+                stack.enter_context(self.supplier.transferring())
+                stack.enter_context(self.counting_runs("runs past a file under a temporary name"))
             yield
-        for _, name in chosen:
-            world.hits[name] += sum(process.code != KILLED for process in self.finished[earlier:])
         if "touched-files" in world.conditions:
             self._touch_loaded_files()
         if "moved-project" in world.conditions and chance.random() < 0.7:

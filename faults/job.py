@@ -4,18 +4,19 @@ import random
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from bucketline.emulator.faults import Call
-from faults.processes import Launch, Process
+from faults.processes import KILLED, Launch, Process
 from faults.world import Change, World, location
 
 Kind = Literal[
     "lost", "doubled", "partial", "changed", "overwritten", "deleted", "stray", "stuck", "refused", "crashed"
 ]
 
+PAST_AN_OPEN_FILE = "runs past a file that was open for writing"
 IF_EXISTS = ("error", "overwrite", "ignore", "version", "timestamp")
 
 
@@ -94,6 +95,13 @@ class Job(ABC):
 
     def command(self, disk: Path, *words: str) -> Launch:
         return Launch(list(words), disk, self.world.project, self.world.gcs.endpoint)
+
+    @contextmanager
+    def counting_runs(self, name: str) -> Iterator[None]:
+        """Counts the processes of a round that came to their own end."""
+        earlier = len(self.finished)
+        yield
+        self.world.hits[name] += sum(process.code != KILLED for process in self.finished[earlier:])
 
     def plant_bystanders(self, *paths: str) -> None:
         for path in paths:

@@ -8,9 +8,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from bucketline.emulator.faults import Call
-from faults.job import IF_EXISTS, Finding, Job, is_name_for, is_write
+from faults.job import IF_EXISTS, PAST_AN_OPEN_FILE, Finding, Job, is_name_for, is_write
 from faults.processes import KILLED, Launch, Process
-from faults.world import Change, World
+from faults.world import LOCAL, Change, World, is_local, location
 
 ODD_NAMES = ("plain", "with space", "50%25+more#1", "deep/er", "Zoë")
 
@@ -36,9 +36,16 @@ class ObjectJob(Job):
 class Move(ObjectJob):
     def __init__(self, world: World, chance: random.Random, folder: Path) -> None:
         super().__init__(world, chance, folder)
+        conditions = world.conditions
         # Only within a bucket is a move one request.
-        self._dest = "drop/moved/" if "late-412" in world.conditions else chance.choice(("drop/moved/", "lake/moved/"))
-        self.targets = (self._dest.partition("/")[0],)
+        self._dest = "drop/moved/" if "late-412" in conditions else chance.choice(("drop/moved/", "lake/moved/"))
+        local = chance.choice(("source", "dest", "both")) if "local-folders" in conditions else None
+        if local in ("source", "both") or "slow-writers" in conditions:
+            self.sources = f"{LOCAL}in/"
+        if local in ("dest", "both"):
+            self._dest = f"{LOCAL}moved/"
+        self.uses_project = is_local(self.sources) or is_local(self._dest)
+        self.targets = () if is_local(self._dest) else (self._dest.partition("/")[0],)
         self.creates_only_in = "lake" if self._dest.startswith("lake/") else None
         self.must_compare = True
         self._verb = "mv"
@@ -46,7 +53,7 @@ class Move(ObjectJob):
         """How often a copy of each content has been edited."""
         self._at_launch: dict[str, bytes] = {}
         self._left_behind: list[Finding] = []
-        self.plant_bystanders("drop/in/left.txt", "drop/in2/other.bin", f"{self._dest}resident.bin")
+        self.plant_bystanders(f"{self.sources}left.txt", f"{self.sources[:-1]}2/other.bin", f"{self._dest}resident.bin")
         for _ in range(3):
             self.produce()
 
@@ -61,7 +68,7 @@ class Move(ObjectJob):
         self.deliver(f"{call.bucket}/{call.name}")
 
     def launch(self, disk: Path, *, calm: bool) -> Launch:
-        locations = f"gs://{self.sources}", f"gs://{self._dest}"
+        locations = location(self.sources), location(self._dest)
         self._at_launch = dict(self.latest)
         return self.command(disk, self._verb, *locations, "--include", "**/*.bin", "--if-exists", self.if_exists)
 
@@ -70,7 +77,13 @@ class Move(ObjectJob):
         """Only `cp` comes before an edit, so no delete that rests on the unedited copy can be on its way."""
         copies = "edited-targets" in self.world.conditions and (not self.finished or self.chance.random() < 0.3)
         self._verb = "cp" if copies else "mv"
-        yield
+        if not copies and "slow-writers" in self.world.conditions and self.chance.random() < 0.7:
+            path = f"{self.sources}slow-{len(self.finished)}.bin"
+            with self.world.holding_open(path, b"the start"), self.counting_runs(PAST_AN_OPEN_FILE):
+                yield
+            self.deliver(path)
+        else:
+            yield
         self._verb = "mv"
         for path, data in self.world.written(self._dest) if copies else ():
             if self.world.live[path] == data == self.world.live.get(self.origins[data]) and self.chance.random() < 0.6:

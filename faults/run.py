@@ -136,8 +136,6 @@ class _Run:
         hits["runs with local folders"] += job.uses_project
         if self._creates_only:
             hits["412s of a policy, in runs that cannot read back"] += hits["412s of a policy"]
-        if "no-checksums" in self._outcome.conditions:
-            hits["flipped bits, with no checksum in listings"] += hits["flipped bits"]
 
     def _grant(self, role: str) -> None:
         if self._creates_only and self._job.creates_only_in:

@@ -115,7 +115,7 @@ class Storm:
             self._counted.append(("moves that answered 412 after their copy", interrupted))
         if "no-checksums" in world.conditions and chance.random() < 0.7:
             flip = gcs.flip_bit("download", f"{self._job.sources.partition('/')[2]}*", skip=chance.randrange(2))
-            self._counted.append(("flipped bits", flip))
+            self._counted.append(("flipped bits in a source that was listed without a checksum", flip))
         if world.volume.room and self._job.keeps_disk and chance.random() < 0.6:
             self._plan_outage_until_full()
         if world.volume.room and chance.random() < 0.4:

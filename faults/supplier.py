@@ -33,11 +33,8 @@ class Supplier:
 
     @contextmanager
     def writing_slowly(self) -> Iterator[None]:
-        """A local file has its name and the start of its content, and is held open."""
-        with self._begun() as (version, start):
-            self._world.plant(version.path, start)
-            with self._world.file(version.path).open("ab"):
-                yield
+        with self._begun() as (version, start), self._world.holding_open(version.path, start):
+            yield
 
     @contextmanager
     def transferring(self) -> Iterator[None]:

@@ -5,7 +5,8 @@ import shutil
 import threading
 import time
 from collections import Counter
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -71,6 +72,13 @@ class World:
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_bytes(data)
         touch(file)
+
+    @contextmanager
+    def holding_open(self, path: str, start: bytes) -> Iterator[None]:
+        """A local file has its name and the start of its content, and its writer has yet to finish."""
+        self.plant(path, start)
+        with self.file(path).open("ab"):
+            yield
 
     def move_project(self, *, as_copy: bool) -> None:
         """A copy has other inodes, as a folder has after a restore, or when it is mounted anew."""
