@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from bucketline.emulator.faults import Call
 from faults.job import IF_EXISTS, Finding, Job, is_name_for, is_write
 from faults.processes import KILLED, Launch, Process
 from faults.producer import Producer
@@ -44,7 +45,9 @@ class Sink(Job):
         self.padding = chance.choice((15_000, 30_000)) if "full-disk" in world.conditions else 1
         self._endings = [ending for name, ending in ENDINGS.items() if name in world.conditions]
         self._disks_lost = 0
-        self._calls_before_this_disk = 0
+        self._calls_seen = 0
+        self._begun: list[Call] = []
+        """The requests for writes that are on this disk."""
         self.plant_bystanders(f"{self.output}README", "lake/events2/a.jsonl")
 
     @abstractmethod
@@ -82,6 +85,11 @@ class Sink(Job):
 
     def end(self, processes: list[Process]) -> None:
         super().end(processes)
+        calls = self.world.gcs.calls[self._calls_seen :]
+        self._calls_seen += len(calls)
+        # What a full disk cannot take is sent from memory.
+        if not any(stream.is_cramped for stream in self.streams if stream.process in processes):
+            self._begun += calls
         for stream in self.streams:
             if (producer := stream.producer) and stream.process in processes:
                 producer.join()
@@ -91,7 +99,7 @@ class Sink(Job):
 
     def lose_disk(self) -> None:
         self._disks_lost += 1
-        self._calls_before_this_disk = len(self.world.gcs.calls)
+        self._begun.clear()
 
     def owed(self, *, final: bool) -> Iterator[bytes]:
         """Exit code 0 says delivered. Any other report of records taken says stored, for as long as the disk lasts."""
@@ -123,7 +131,7 @@ class Sink(Job):
 
     def check_attempts(self) -> Iterator[Finding]:
         """A write is in the outbox before its first upload, so even a killed process's must arrive."""
-        for call in self.world.gcs.calls[self._calls_before_this_disk :]:
+        for call in self._begun:
             path = f"{call.bucket}/{call.name}"
             # The suffix of a version is not fixed, but the name that it is beside is.
             if call.operation == "upload" and call.name and path.rstrip("0123456789.") not in self.world.live:

@@ -82,7 +82,8 @@ class World:
 
     def move_project(self, *, as_copy: bool) -> None:
         """A copy has other inodes, as a folder has after a restore, or when it is mounted anew."""
-        old, self.project = self.project, self.project.with_name(f"{self.project.name}2")
+        # Folders whose names differ only in their digits may be separate deliveries.
+        old, self.project = self.project, self.project.with_name(f"{self.project.name}-moved")
         if as_copy:
             shutil.copytree(old, self.project)
             shutil.rmtree(old)

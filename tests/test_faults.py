@@ -52,7 +52,7 @@ def assert_strikes_harmlessly(job, condition, count):
         ("mv", "late-412", "moves that answered 412 after their copy"),
         ("ingest", "no-checksums", "flipped bits in a source that was listed without a checksum"),
         ("mv", "edited-targets", "targets edited, with their metadata kept"),
-        ("ingest", "local-folders", "kills between two steps on local files"),
+        ("mv", "local-folders", "kills between two steps on local files"),
         ("ingest", "slow-writers", "runs past a file that was open for writing"),
         ("ingest", "temporary-names", "runs past a file under a temporary name"),
         ("ingest", "touched-files", "loaded files touched"),
