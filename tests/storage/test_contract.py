@@ -160,7 +160,7 @@ def test_one_of_many_creators_wins(place):
 def test_a_unique_name_that_is_taken_counts_as_written(place):
     first = place.put("a", b"batch")
     assert place.put("a", b"batch", unique=True).generation == first.generation
-    with pytest.raises(errors.AlreadyExists):
+    with pytest.raises(AlreadyExists):
         place.put("a", b"other", unique=True)
 
 
