@@ -47,7 +47,7 @@ def local_ids(folder):
 
 def advised(message, command):
     """The words of the command that a message ends a sentence with, ready for `cli`."""
-    return [command, *shlex.split(re.search(rf"bucketline {command} (.+?)(?:  |$)", message, re.MULTILINE)[1])]
+    return [command, *shlex.split(re.search(rf"bucketline {command} (.+)$", message, re.MULTILINE)[1])]
 
 
 def deliver(path, content, written=None):

@@ -147,3 +147,37 @@ def test_an_output_that_is_neither_staged_nor_published_is_asked_about(gcs, cli,
     assert cli(*advised(runs[1].stderr, command), *more).code == 0
     ingest(after="delete").raise_for_failure()
     assert (ids(gcs), gcs.names("drop")) == (expected, [])
+
+
+@pytest.mark.parametrize("published", [True, False])
+def test_an_output_that_is_no_longer_staged_is_looked_for_by_any_identity(gcs, access, published):
+    gcs.put("drop", "in/a.csv", table("a"))
+    gcs.fail(*(("upload", "*/log/*2") if published else ("rewrite",)))
+    with pytest.raises(errors.Unavailable):
+        ingest(after="delete", retry_for=0, **access)
+    for name in staged(gcs, "state"):
+        gcs.delete("state", name)
+    result = ingest(after="delete", **access)
+    assert (result.loaded, ids(gcs), gcs.names("drop")) == ((1, ["a"], []) if published else (0, [], ["in/a.csv"]))
+
+
+def test_a_prefix_that_is_closed_holds_up_no_other_file_and_can_be_given_up(gcs):
+    gcs.set_policy("lake", "organization", prefix="out/id=a/")
+    for name in "ab":
+        gcs.put("drop", f"in/{name}.csv", table(name))
+        with pytest.raises(errors.PermissionDenied):
+            ingest(partition_by="id")
+    assert ids(gcs) == ["b"]
+    bucketline.reset("gs://lake/out/", "gs://drop/in/a.csv", yes=True)
+    assert (ingest().loaded, ids(gcs)) == (1, ["a", "b"])
+
+
+def test_bad_rows_that_were_redirected_are_found_after_a_crash(gcs):
+    gcs.put("drop", "in/a.csv", table(1, "x"))
+    with pytest.raises(errors.BucketNotFound):
+        ingest(fields=["id:integer"], bad_rows="gs://laek/bad/")
+    gcs.fail("upload", "*/log/*")
+    with pytest.raises(errors.Unavailable):
+        ingest(fields=["id:integer"], bad_rows="gs://lake/bad/", retry_for=0)
+    ingest(fields=["id:integer"], bad_rows="gs://lake/bad/").raise_for_failure()
+    assert (ids(gcs), len(records_in(gcs, prefix="bad/"))) == ([1], 1)

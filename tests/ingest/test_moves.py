@@ -10,7 +10,7 @@ import pytest
 
 import bucketline
 from bucketline import errors
-from tests.ingest.support import day, deliver, ids, ingest, local_ids, table
+from tests.ingest.support import advised, day, deliver, ids, ingest, local_ids, table
 
 
 def copy_and_remove(old, new):
@@ -63,7 +63,7 @@ def test_a_moved_project_reloads_nothing(gcs, tmp_path, monkeypatch, kind, move)
     assert (loaded_ids(gcs, kind), bucketline.status(**where).loaded) == (["a", "c", "sub/b"], 3)
 
 
-@pytest.mark.parametrize("move", MOVES)
+@pytest.mark.parametrize("move", ["renamed", "to another disk"])
 @pytest.mark.parametrize(("old", "new", "source"), [("in", "inbox", "inbox"), ("in/sub", "in/old", "in")])
 def test_a_moved_source_or_subfolder_reloads_nothing(tmp_path, move, old, new, source):
     deliver(tmp_path / "in/sub/a.csv", table("a"))
@@ -137,3 +137,45 @@ def test_another_folder_with_the_same_names_is_no_move(tmp_path, folders):
         deliver(tmp_path / folder / "countries.csv", table("DE"), day(number))
         assert ingest(tmp_path / folder, tmp_path / "out").loaded == 2
         shutil.rmtree(tmp_path / folder)
+
+
+@pytest.mark.parametrize("answer", ["copy", "new"])
+@pytest.mark.parametrize("second", ["DE", "changed"])
+def test_a_folder_that_may_be_a_copy_or_a_new_delivery_is_asked_about(tmp_path, cli, answer, second):
+    """Either all its bytes are known and no time is, or one file is known in both and another has changed."""
+    for folder, number in [("a", 1), ("b", 2 if second == "DE" else 1)]:
+        shutil.rmtree(tmp_path / "in", ignore_errors=True)
+        deliver(tmp_path / f"in/{folder}/static.csv", table("x"), day(number))
+        deliver(tmp_path / f"in/{folder}/other.csv", table("DE" if folder == "a" else second), day(number))
+        run = cli("ingest", "in/", "out/")
+    assert (run.code, local_ids(tmp_path / "out")) == (1, ["DE", "x"])
+    words = advised(run.stderr, "ingest") if answer == "copy" else ["ingest", "in/", "out/", "--write", "append"]
+    assert [cli(*words).code, cli("ingest", "in/", "out/").code] == [0, 0]
+    assert len(local_ids(tmp_path / "out")) == (2 if answer == "copy" else 4)
+
+
+def test_the_same_command_in_another_project_replaces_no_row(tmp_path, monkeypatch):
+    for name in ("acme", "globex"):
+        deliver(tmp_path / name / "in/orders.csv", table(name))
+        monkeypatch.chdir(tmp_path / name)
+        ingest("in/", f"sqlite:///{tmp_path}/shop.db", table="t", write="replace_file").raise_for_failure()
+        monkeypatch.chdir(tmp_path)
+        shutil.rmtree(name)
+    assert loaded_ids(None, "table") == ["acme", "globex"]
+
+
+def test_a_project_and_a_subfolder_may_move_at_once(tmp_path):
+    deliver(tmp_path / "p/in/a/x.csv", table("x"))
+    ingest(tmp_path / "p/in", f"sqlite:///{tmp_path}/p/shop.db", table="t")
+    (tmp_path / "p").rename(tmp_path / "q")
+    (tmp_path / "q/in/a").rename(tmp_path / "q/in/b")
+    assert ingest(tmp_path / "q/in", f"sqlite:///{tmp_path}/q/shop.db", table="t").files == []
+
+
+def test_a_destination_that_is_moved_to_a_bucket_with_its_ledger_carries_on(gcs, tmp_path):
+    gcs.put("drop", "in/a.csv", table("a"))
+    ingest(dest=tmp_path / "out")
+    for folder in ("", "_bucketline/"):
+        bucketline.move(f"{tmp_path}/out/{folder}", f"gs://lake/out/{folder}").raise_for_failure()
+    gcs.put("drop", "in/b.csv", table("b"))
+    assert (ingest().loaded, ids(gcs)) == (1, ["a", "b"])

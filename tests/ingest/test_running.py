@@ -66,6 +66,7 @@ def test_mending_a_local_files_permissions_does_not_make_it_new(tmp_path):
 
     assert run().untidied
     source.chmod(0o600)
+    source.touch()
     assert run().loaded == 0
     blocker.unlink()
     assert run().loaded == 0

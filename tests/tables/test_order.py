@@ -12,8 +12,8 @@ MERGE = {"write": "merge", "primary_key": "id"}
 @only("sqlite")
 def test_files_copied_out_of_order_are_asked_about(db):
     for number in (2, 3, 1):
-        db.drop(f"s_{number}.csv", f"id,day\nk,{number}\n")
-    with pytest.raises(UsageError, match=r"s_1\.csv was written after .*s_2\.csv.*--pick name"):
+        db.drop(f"s_{number}.{'txt' if number == 1 else 'csv'}", f"id,day\nk,{number}\n")
+    with pytest.raises(UsageError, match=r"s_1\.txt was written after .*s_2\.csv.*--pick name"):
         db.ingest(**MERGE)
     db.ingest(**MERGE, pick="name")
     assert db.rows() == [("k", "3")]
@@ -116,3 +116,26 @@ def test_our_rows_without_their_ledger_are_refused(db, loss):
         db.ingest()
     db.ingest(baseline=True)
     assert (db.ingest().loaded, len(db.rows())) == (0, 1)
+
+
+@only("sqlite")
+def test_mode_all_reverts_nothing_while_a_newer_file_is_unreadable_and_forgets_a_removed_one(db):
+    options = {**MERGE, "mode": "all", "pick": "name", "load_files": 1}
+    db.drop("d1.csv", "id,a\nk,old\n")
+    newer = db.drop("d2.csv", "id,a\nk,new\n")
+    assert [db.ingest(**options).loaded for _ in range(2)] == [2, 2]
+    db.drop("d2.csv", "id,a\nk,new,broken\n")
+    db.ingest(**{**options, "load_files": 2})
+    assert db.rows() == [("k", "new")]
+    newer.unlink()
+    db.ingest(**options).raise_for_failure()
+    assert db.rows() == [("k", "old")]
+
+
+@pytest.mark.parametrize("names", [("d1.csv", "d2.csv"), ("a.csv", "b.csv"), ("1/d.csv", "2/d.csv")])
+@only("sqlite")
+def test_a_file_that_is_named_alone_is_no_more_recent_for_that(db, gcs, names):
+    for name in reversed(names):
+        gcs.put("drop", name, f"id,a\nk,{name}\n")
+        bucketline.ingest(f"gs://drop/{name}", db.url, table="t", pick="name", **MERGE).raise_for_failure()
+    assert db.rows() == [("k", names[1])]

@@ -63,7 +63,10 @@ def _agreed() -> bool:
 
 
 def _show_reset(result: ResetResult) -> None:
-    say(f"Forgot {counted(result.count, 'file')}." if result.forgotten else "Nothing was changed. Pass --yes to do it.")
+    if not result.forgotten:
+        say("Nothing was changed. Pass --yes to do it.")
+    else:
+        say(f"Forgot {counted(result.count, 'file')}." if result.count else "The next ingest takes every file as new.")
 
 
 def _ingest_and_summarise(options: IngestOptions) -> IngestResult:

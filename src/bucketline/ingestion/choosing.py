@@ -15,11 +15,11 @@ from bucketline.ingestion.entries import LoadedFile
 from bucketline.ingestion.ledger_state import State
 from bucketline.ingestion.not_data import markers_among
 from bucketline.ingestion.options import ChoosingOptions, Mode
-from bucketline.ingestion.ordering import Contradiction, Version, contradicts_newest, contradicts_order, rank
+from bucketline.ingestion.ordering import Contradiction, Version, contradicts_newest, contradicts_order, rank, series_of
 from bucketline.ingestion.source_files import Omitted, SourceFiles
 from bucketline.storage.address import Address
 from bucketline.storage.open_files import being_written
-from bucketline.storage.store import ObjectInfo, checksum_of
+from bucketline.storage.store import ObjectInfo, holds
 
 CLOCK_SKEW = timedelta(minutes=5)
 
@@ -82,13 +82,27 @@ class Chooser:
         return choice
 
     def contradiction_in_order(self, pending: list[ObjectInfo]) -> Contradiction | None:
-        versions = {each.key: each for each in (*self._loaded_versions(), *map(self.version, pending))}
-        return contradicts_order(versions.values())
+        loaded = self._loaded_versions(self._merged_with(pending))
+        return contradicts_order({each.key: each for each in (*loaded, *map(self.version, pending))}.values())
 
-    def loaded_after(self, info: ObjectInfo) -> list[Version]:
-        """The loaded files that are more recent than this one, oldest first."""
-        bar = self.rank(self.version(info))
-        return sorted((each for each in self._loaded_versions() if self.rank(each) > bar), key=self.rank)
+    def loaded_after(self, files: list[ObjectInfo]) -> list[Version]:
+        """The loaded files that are more recent than the first of these, oldest first."""
+        bar, loaded = self.rank(self.version(files[0])), self._loaded_versions(self._merged_with(files))
+        return sorted((each for each in loaded if self.rank(each) > bar), key=self.rank)
+
+    def _merged_with(self, files: list[ObjectInfo]) -> Iterator[LoadedFile]:
+        """Besides the source's own files, those of the same series. A file named alone has all its neighbours."""
+        source, series = self._source, {series_of(info.key) for info in files}
+        base = source.store.url("")
+        is_alone, folder = not (source.address.is_folder or source.address.is_pattern), source.store.url(source.folder)
+        for location, file in self._state.files.items():
+            is_neighbour = is_alone and location.rpartition("/")[0] + "/" == folder
+            if (
+                is_neighbour
+                or source.selects(location)
+                or (location.startswith(base) and series_of(source.key(location)) in series)
+            ):
+                yield file
 
     def rank(self, version: Version) -> tuple[Any, ...]:
         return rank(self._options.pick, version.key, version.written)
@@ -123,7 +137,9 @@ class Chooser:
         infos = {info.key: info for info in self._not_loaded(files, choice)}
         passed = {key: file for key, info in infos.items() if (file := self._passed_over(info))}
         new = [self.version(info) for key, info in infos.items() if key not in passed]
-        loaded = list(self._loaded_versions(choice.repeats))
+        loaded = list(
+            self._loaded_versions({file.location: file for file in (*self._history, *choice.repeats)}.values())
+        )
         # A misdated file is no measure for those after it, but what was passed over for it must stay behind.
         may_go_back = len(loaded) == len(self._history)
         old = [Version(key, file.written) for key, file in passed.items() if not self._is_misdated(file.written)]
@@ -152,8 +168,7 @@ class Chooser:
     def _history(self) -> list[LoadedFile]:
         return loaded_from(self._source, self._state)
 
-    def _loaded_versions(self, repeats: Iterable[LoadedFile] = ()) -> Iterator[Version]:
-        files = {file.location: file for file in (*self._history, *repeats)}.values()
+    def _loaded_versions(self, files: Iterable[LoadedFile]) -> Iterator[Version]:
         by_name = self._options.pick == "name"
         return (self._version_of(file) for file in files if by_name or not self._is_misdated(file.written))
 
@@ -178,7 +193,7 @@ class Chooser:
         """Unless it `renews` them, the same bytes are no more recent than when they were loaded."""
         if earlier.generation == info.generation:
             return True
-        if (earlier.tidied and not self._awaits_tidying(info, earlier)) or not self._has_bytes_of(info, earlier):
+        if (earlier.tidied and not self._awaits_tidying(earlier)) or not self._has_bytes_of(info, earlier):
             return False
         written = info.created if renews else earlier.written
         choice.repeats.append(replace(earlier, generation=info.generation, written=written))
@@ -192,11 +207,11 @@ class Chooser:
 
     def _has_bytes_of(self, info: ObjectInfo, file: LoadedFile) -> bool:
         try:
-            return info.size == file.size and checksum_of(self._source.store, info) == file.crc32c
+            return holds(self._source.store, info, file.size, lambda: file.crc32c)
         except (NotFound, DiskError):  # Loading it fails the same way, and reports the cause.
             return False
 
-    def _awaits_tidying(self, info: ObjectInfo, earlier: LoadedFile) -> bool:
-        """A local file's generation also changes with its permissions, as when they are mended for `after`."""
+    def _awaits_tidying(self, earlier: LoadedFile) -> bool:
+        """A local file's generation also changes with a touch, or when its permissions are mended for `after`."""
         untidied = self._state.untidied.values()
-        return info.created == earlier.written and any(claim.files[0].entry == earlier.entry for claim in untidied)
+        return self._is_local and any(claim.files[0].entry == earlier.entry for claim in untidied)

@@ -1,6 +1,6 @@
 """What a ledger's entries add up to."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import msgspec
 from msgspec.structs import replace
@@ -77,7 +77,10 @@ class State(msgspec.Struct):
 
     def move(self, moved: entries.Moved) -> None:
         path = moved.path
-        self.destination = moved.destination or self.destination
+        if moved.destination:
+            outputs = entries.Moved({self.destination: moved.destination})
+            self.uncommitted = {load: _with_outputs(claim, outputs) for load, claim in self.uncommitted.items()}
+            self.destination = moved.destination
         self.files = {file.location: file for file in _moved(self.files.values(), moved)}
         self.passed_over = {file.location: file for file in _moved(self.passed_over.values(), moved)}
         self.replaced = {load: _moved(files, moved) for load, files in self.replaced.items()}
@@ -92,11 +95,14 @@ class State(msgspec.Struct):
 
     def _void(self, claim: Claim) -> None:
         earlier = {file.location: file for file in self.replaced.pop(claim.load, ())}
-        for file in claim.files:
-            if (current := self.files.get(file.location)) and current.entry == file.entry:
-                del self.files[file.location]
-                if file.location in earlier:
-                    self.files[file.location] = earlier[file.location]
+        voided = {(file.location, file.entry) for file in claim.files}
+
+        def restored(files: Iterable[LoadedFile]) -> Iterator[LoadedFile]:
+            each = (earlier.get(file.location) if (file.location, file.entry) in voided else file for file in files)
+            return filter(None, each)
+
+        self.files = {file.location: file for file in restored(self.files.values())}
+        self.replaced = {load: list(restored(files)) for load, files in self.replaced.items()}
 
     def _spare(self, location: str | None) -> None:
         """A forgotten file is to be loaded again, so no earlier claim may move or delete it first."""
@@ -129,5 +135,8 @@ def _moved_claim(claim: Claim, moved: entries.Moved) -> Claim:
     if after := claim.after:
         archive = after.archive_folder and moved.path(after.archive_folder)
         after = replace(after, source_folder=moved.path(after.source_folder), archive_folder=archive)
-    outputs = [replace(output, location=moved.path(output.location)) for output in claim.outputs]
-    return replace(claim, files=_moved(claim.files, moved), outputs=outputs, after=after)
+    return replace(_with_outputs(claim, moved), files=_moved(claim.files, moved), after=after)
+
+
+def _with_outputs(claim: Claim, moved: entries.Moved) -> Claim:
+    return replace(claim, outputs=[replace(output, location=moved.path(output.location)) for output in claim.outputs])

@@ -1,9 +1,9 @@
-"""Recognising local folders under other paths: moved, mounted elsewhere, copied with their ledger, or linked."""
+"""Recognising folders under other paths: moved, mounted elsewhere, copied with their ledger, or linked."""
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import cache
 
 from bucketline.core.errors import DiskError, NotFound, UsageError
@@ -11,11 +11,18 @@ from bucketline.ingestion.entries import LoadedFile, Moved
 from bucketline.ingestion.ledger import Ledger
 from bucketline.ingestion.ledger_state import State
 from bucketline.ingestion.lost_ledger import find_output
-from bucketline.ingestion.ordering import series_of
 from bucketline.storage.address import STATE_FOLDER, Address
 from bucketline.storage.folder import FolderStore
 from bucketline.storage.patterns import Pattern
 from bucketline.storage.store import ObjectInfo, checksum_of
+
+MOST_ROUNDS = 4
+"""Of following moves and looking again: a project's, a source's and a subfolder's may have happened at once."""
+
+Known = dict[str, LoadedFile]
+"""By location."""
+Arrivals = dict[str, list[ObjectInfo]]
+"""By folder, the files that the ledger does not know."""
 
 
 def destination_move(ledger: Ledger, dest: Address, home: Address) -> Moved | None:
@@ -25,6 +32,8 @@ def destination_move(ledger: Ledger, dest: Address, home: Address) -> Moved | No
         return None
     if dest.is_local and os.path.isabs(old) and _is_same_destination(old, dest, home):
         return Moved(dict([_widened(old, new)]), destination=new)
+    if home.url == new + STATE_FOLDER and find_output(dest):  # It has come along with the outputs.
+        return Moved({}, destination=new)
     raise UsageError(
         f"{ledger.name} belongs to {old}, not {new}. If that is the same place, name it as it was named then. "
         "Otherwise give it a ledger of its own, with another --state."
@@ -44,90 +53,96 @@ def _is_same_destination(old: str, dest: Address, home: Address) -> bool:
     )
 
 
-def source_move(state: State, folder: str, files: list[ObjectInfo], home: str | None) -> Moved | None:
+@dataclass
+class SourceMoves:
+    moved: Moved | None = None
+    lookalikes: dict[str, str] = field(default_factory=dict)
+    """By key, the files that may be copies or new deliveries, with the folder that they would be copies from."""
+
+
+def source_moves(state: State, folder: str, files: list[ObjectInfo], home: str | None) -> SourceMoves:
     """Where the ledger has the source's `folder`, or some of its `files`, under other paths.
 
-    `home` is the ledger's own path, if it is on a disk.
+    `home` is the ledger's own path, if it is on a disk. There may be more to find once the ledger has followed.
     """
-    unknown = [info for info in files if info.key not in state.files and info.key not in state.passed_over]
-    if not unknown or not (known := [each for each in _recorded(state) if os.path.isabs(each.location)]):
-        return None
-    paths = dict(_by_place(state, folder, home)) or _by_files(known, unknown)
-    return Moved(paths) if paths else None
-
-
-def _recorded(state: State) -> Iterator[LoadedFile]:
-    yield from state.files.values()
-    yield from state.passed_over.values()
-
-
-def _by_place(state: State, folder: str, home: str | None) -> Iterator[tuple[str, str]]:
-    """A project moves as a whole, so its source stays where it was relative to the ledger and the working folder."""
-    here = os.path.join(os.getcwd(), "")
-    project = home and os.path.join(os.path.commonpath([folder, os.path.dirname(home)]), "")
-    earlier = {_folder(Pattern(source).prefix) for source in state.feeds if os.path.isabs(source)}
-    for old in () if folder in earlier else sorted(earlier):
-        is_gone = not os.path.isdir(old)
-        beside_ledger = project and not old.startswith(project) and old.endswith(folder[len(project) - 1 :])
-        # Dated working folders are not one project.
-        same_command = folder.startswith(here) and folder != here and old.endswith(folder[len(here) - 1 :])
-        if (home and beside_ledger and (is_gone or _has_twin(home, folder, old))) or (
-            is_gone and same_command and series_of(old) != series_of(folder)
-        ):
-            yield _widened(old, folder)
-            return
-
-
-def _by_files(known: list[LoadedFile], unknown: list[ObjectInfo]) -> dict[str, str]:
-    real, exists = cache(os.path.realpath), cache(os.path.isdir)
     arrivals = defaultdict(list)
-    for info in unknown:
-        arrivals[_folder(info.key)].append(info)
-    reached_as = {real(folder): folder for folder in arrivals}
-    folders = {_folder(file.location) for file in known}
-    if links := {old: new for old in folders if (new := reached_as.get(real(old), old)) != old}:
-        return links
-    # Renaming or linking a file gives it another generation. Moving or mounting its folder does not.
-    by_generation = {(file.generation, os.path.basename(file.location)): file for file in known}
-    by_size = defaultdict(list)
-    for file in known:
-        if file.size and not file.tidied and not exists(_folder(file.location)):
-            by_size[file.size, os.path.basename(file.location)].append(file)
-    by_location = {file.location: file for file in known}
+    for info in files:
+        if info.key not in state.files and info.key not in state.passed_over:
+            arrivals[_folder(info.key)].append(info)
+    recorded = (state.files | state.passed_over) if arrivals else {}
+    if not (known := {location: file for location, file in recorded.items() if os.path.isabs(location)}):
+        return SourceMoves()
+    if paths := _with_ledger(state, folder, home) or _by_links(known, arrivals) or _by_generation(known, arrivals):
+        return SourceMoves(Moved(paths))
+    return _by_content(known, arrivals)
+
+
+def _with_ledger(state: State, folder: str, home: str | None) -> dict[str, str]:
+    """A project moves as a whole, so its source stays where it was relative to its ledger."""
+    earlier = {_folder(Pattern(source).prefix) for source in state.feeds if os.path.isabs(source)}
+    if home is None or folder in earlier:
+        return {}
+    project = os.path.join(os.path.commonpath([folder, os.path.dirname(home)]), "")
+    for old in sorted(earlier):
+        has_its_place = not old.startswith(project) and old.endswith(folder[len(project) - 1 :])
+        if has_its_place and (not os.path.isdir(old) or _has_twin(home, folder, old)):
+            return dict([_widened(old, folder)])
+    return {}
+
+
+def _by_links(known: Known, arrivals: Arrivals) -> dict[str, str]:
+    reached_as = {os.path.realpath(folder): folder for folder in arrivals}
+    folders = set(map(_folder, known))
+    return {old: new for old in folders if (new := reached_as.get(os.path.realpath(old), old)) != old}
+
+
+def _by_generation(known: Known, arrivals: Arrivals) -> dict[str, str]:
+    """Renaming or linking a file gives it another generation. Moving or mounting its folder does not."""
+    by_generation = {(file.generation, os.path.basename(location)): location for location, file in known.items()}
     paths: dict[str, str] = {}
     for new, infos in arrivals.items():
-        candidates = set()
         for info in infos:
-            name = os.path.basename(info.key)
-            candidates |= {_folder(file.location) for file in by_size.get((info.size, name), ())}
-            if same := by_generation.get((info.generation, name)):
-                old = _folder(same.location)
-                if not exists(old) or _is_one(old, new):
+            if same := by_generation.get((info.generation, os.path.basename(info.key))):
+                if not os.path.isdir(old := _folder(same)) or _is_one(old, new):
                     paths.update([_widened(old, new)])
                     break
-                if not _is_one(same.location, info.key):
-                    paths[same.location] = info.key
-        else:
-            if old := next((each for each in sorted(candidates) if _held(by_location, each, new, infos)), ""):
-                paths.update([_widened(old, new)])
+                if not _is_one(same, info.key):  # The folder has been made again.
+                    paths[same] = info.key
     return paths
 
 
-def _held(known: dict[str, LoadedFile], old: str, new: str, infos: list[ObjectInfo]) -> bool:
-    """Whether the files in the folder `new` are those that `old`, which has gone, held."""
-    pairs = [(known[path], info) for info in infos if (path := old + os.path.basename(info.key)) in known]
-    same_times = [file.written == info.created for file, info in pairs]
-    # Each day's folder may hold a table that has not changed, and that is a delivery all the same.
-    if series_of(old) == series_of(new) and not all(same_times):
-        return False
-    same_bytes = [_has_bytes_of(info, file) for file, info in pairs]
-    return all(same_bytes) or any(map(min, same_bytes, same_times))
+def _by_content(known: Known, arrivals: Arrivals) -> SourceMoves:
+    """Equal bytes alone may be a delivery that has not changed. With equal times, or in the same place, they moved."""
+    exists, checksum, here = cache(os.path.isdir), cache(_checksum), os.path.join(os.getcwd(), "")
+    gone: dict[tuple[str, int], dict[object, str]] = defaultdict(dict)
+    for file in sorted(known.values(), key=lambda file: file.entry):
+        if file.size and not file.tidied and not exists(old := _folder(file.location)):
+            gone[os.path.basename(file.location), file.size] |= {file.crc32c: old, (file.crc32c, file.written): old}
+
+    def origin_of(info: ObjectInfo) -> str | None:
+        folders = gone.get((os.path.basename(info.key), info.size))
+        return folders.get((checksum(info.key), info.created), folders.get(checksum(info.key))) if folders else None
+
+    paths: dict[str, str] = {}
+    lookalikes: dict[str, str] = {}
+    for new, infos in arrivals.items():
+        if not (origin := next(filter(None, map(origin_of, infos)), None)):
+            continue
+        pairs = [(known[path], info) for info in infos if (path := origin + os.path.basename(info.key)) in known]
+        same_bytes = [file.size == info.size and file.crc32c == checksum(info.key) for file, info in pairs]
+        same_times = [file.written == info.created for file, info in pairs]
+        same_command = new.startswith(here) and new != here and origin.endswith(new[len(here) - 1 :])
+        if all(same_bytes) and (all(same_times) or same_command):
+            paths.update([_widened(origin, new)])
+        elif all(same_bytes) or any(map(min, same_bytes, same_times)):
+            lookalikes |= {info.key: origin for _, info in pairs}
+    return SourceMoves(Moved(paths) if paths else None, lookalikes)
 
 
-def _has_bytes_of(info: ObjectInfo, file: LoadedFile) -> bool:
+def _checksum(path: str) -> str | None:
     with suppress(NotFound, DiskError):
-        return info.size == file.size and checksum_of(FolderStore(), info) == file.crc32c
-    return False
+        return checksum_of(store := FolderStore(), store.stat(path))
+    return None
 
 
 def _has_twin(home: str, folder: str, old: str) -> bool:

@@ -6,6 +6,7 @@ from functools import lru_cache
 
 from bucketline.formats.detection import DATA_SUFFIXES, suffix
 from bucketline.formats.litter import is_litter
+from bucketline.ingestion.ordering import stem_of
 from bucketline.storage.patterns import Pattern
 from bucketline.storage.store import ObjectInfo
 
@@ -68,16 +69,11 @@ def markers_among(files: list[ObjectInfo], loaded: Iterable[str]) -> set[str]:
     """The keys of the files that only announce or check another, such as `export.done` or `export.csv.md5`."""
     filled = [*loaded, *(info.key for info in files if info.size)]
     suffixes = set(map(suffix, filled))
-    stems = {_stem(key) for key in filled if suffix(key) in _EXPORT_SUFFIXES}
+    stems = {stem_of(key) for key in filled if suffix(key) in _EXPORT_SUFFIXES}
 
     def is_marker(info: ObjectInfo) -> bool:
         if (kind := suffix(info.key)) in _EXPORT_SUFFIXES:
             return False
-        return (info.size == 0 and kind not in suffixes) or _stem(info.key) in stems
+        return (info.size == 0 and kind not in suffixes) or stem_of(info.key) in stems
 
     return {info.key for info in files if info.size <= LARGEST_MARKER and is_marker(info)}
-
-
-def _stem(key: str) -> str:
-    """The name without its suffixes, though with any dotted date or version."""
-    return re.sub(r"(?:\.[A-Za-z]\w*)+$", "", key)

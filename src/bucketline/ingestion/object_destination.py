@@ -1,6 +1,5 @@
 """Landing loads in a folder or bucket: claim, publish, commit. Any run can finish what another began."""
 
-import shlex
 from collections.abc import Callable, Generator
 from contextlib import suppress
 from functools import partial
@@ -10,9 +9,10 @@ from bucketline.cluster.batches import in_batches
 from bucketline.core import progress
 from bucketline.core.errors import BucketNotFound, DiskError, PermissionDenied, UsageError
 from bucketline.formats.reader import Reader
+from bucketline.ingestion import questions
 from bucketline.ingestion.choosing import loaded_from
 from bucketline.ingestion.destination import Overtaken, Staged
-from bucketline.ingestion.entries import Claim, Commit, Moved, Void
+from bucketline.ingestion.entries import Claim, Commit, Moved, Output, Void
 from bucketline.ingestion.ledger import Ledger
 from bucketline.ingestion.lost_ledger import find_output, no_ledger
 from bucketline.ingestion.moves import destination_move
@@ -25,7 +25,7 @@ from bucketline.ingestion.source_files import SourceFiles
 from bucketline.ingestion.staging import StagedObjects, stage
 from bucketline.ingestion.staging_area import remove_staging, staging_folder, sweep
 from bucketline.ingestion.store_log import StoreLog
-from bucketline.storage.address import STATE_FOLDER
+from bucketline.storage.address import STATE_FOLDER, Address
 from bucketline.storage.store import ObjectInfo, objects_under
 from bucketline.storage.transfer import one_identity
 
@@ -144,33 +144,32 @@ class ObjectDestination:
 
     def _unpublished(self, claim: Claim, outputs: list[Outcome]) -> Unpublished:
         file = claim.files[0].location
-        reset = shlex.join([self.arguments[0], file, *self.arguments[1:]])
         if refusal := next((each.refusal for each in outputs if each.refusal), None):
-            return Unpublished(
-                f"Its load is only partly published: {refusal} The next run tries again. "
-                f"To give the load up, and have its files loaded anew, run: bucketline reset {reset}"
-            )
-        return Unpublished(
-            f"The output {outputs[0].location} of its load is neither there nor staged. If a consumer has taken it, "
-            f"run: bucketline ingest {shlex.join([file, *self.arguments])} --baseline  "
-            f"If it is lost, have the load's files loaded anew: bucketline reset {reset}"
-        )
+            return questions.refused_load(file, refusal, self.arguments)
+        return questions.missing_output(file, outputs[0].location, self.arguments)
 
     def _redirect_bad_rows(self, claim: Claim, staged: list[ObjectInfo]) -> bool:
         """A mistyped folder for bad rows would block the ledger for ever, so a later run's takes its place."""
-        if not (folder := self._places.bad_rows):
-            return False
         names = {info.key.rpartition("/")[2] for info in staged}
-        waiting = (each for each in claim.outputs if each.holds_bad_rows and each.staged_as in names)
-        astray = [each for each in waiting if not each.location.startswith(folder.url)]
-        for output in astray:
-            output.location = folder.url + output.location.removeprefix(undated(output.location))
+        astray = [(each, new) for each in claim.outputs if each.staged_as in names and (new := self._redirected(each))]
+        for output, new in astray:
+            output.location = new.url
         return bool(astray)
+
+    def _redirected(self, output: Output) -> Address | None:
+        if not (output.holds_bad_rows and (folder := self._places.bad_rows)) or output.location.startswith(folder.url):
+            return None
+        return folder.child(output.location.removeprefix(undated(output.location)))
 
     def _publish(self, claim: Claim, staged: list[ObjectInfo]) -> list[Outcome]:
         by_name = {info.key.rpartition("/")[2]: info for info in staged}
         outputs = [
-            Publication(by_name.get(each.staged_as), self._places.lookup(each.location, self._options), each.size)
+            Publication(
+                by_name.get(each.staged_as),
+                self._places.lookup(each.location, self._options),
+                each.size,
+                elsewhere=tuple(filter(None, [self._redirected(each)])),
+            )
             for each in claim.outputs
         ]
         store = self._state.store

@@ -1,6 +1,7 @@
 """Moving a claimed load's outputs to their names, each on evidence that it is there."""
 
 import uuid
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
@@ -8,6 +9,7 @@ from msgspec.structs import replace
 
 from bucketline.core.errors import (
     AlreadyExists,
+    BucketNotFound,
     InvalidRequest,
     NotFound,
     PermissionDenied,
@@ -17,7 +19,7 @@ from bucketline.core.pools import Pool
 from bucketline.objects.if_exists import stable_id
 from bucketline.storage.address import Address
 from bucketline.storage.store import ObjectInfo, Store, checksum_of, find, holds
-from bucketline.storage.transfer import discard, move_object
+from bucketline.storage.transfer import discard, is_gcs, move_object
 
 PUBLISHERS = 32
 LOOKS = 3
@@ -29,6 +31,8 @@ class Publication:
     staged: ObjectInfo | None
     target: Address
     size: int
+    elsewhere: tuple[Address, ...] = ()
+    """Where another run may have redirected it to."""
 
 
 @dataclass(frozen=True)
@@ -100,15 +104,21 @@ def _holds_output(target: Address, store: Store, staged: ObjectInfo) -> bool:
 
 
 def _look_for(output: Publication) -> Outcome:
-    for target in _names(output.target):
-        try:
-            if (found := find(target.store, target.key)) and found.size == output.size:
+    for target in (name for place in (output.target, *output.elsewhere) for name in _names(place)):
+        with suppress(InvalidRequest, BucketNotFound):
+            if _is_there(target, output.size):
                 return Outcome(target.url, "published")
-        except PermissionDenied:  # Such an identity can only copy, and unstages on the server's word.
-            return Outcome(target.url, "published")
-        except InvalidRequest:
-            continue
     return Outcome(output.target.url, "missing")
+
+
+def _is_there(target: Address, size: int) -> bool:
+    try:
+        found = find(target.store, target.key)
+    except PermissionDenied:
+        if not is_gcs(target.store):
+            raise
+        return target.store.is_taken(target.key)
+    return found is not None and found.size == size
 
 
 def _names(target: Address) -> list[Address]:

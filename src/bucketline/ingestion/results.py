@@ -13,7 +13,7 @@ class FilesFailed(BucketlineError):
 
 
 class FileChanged(BucketlineError):
-    """A loaded name holds other bytes, and nothing says what is to become of its earlier rows."""
+    """A file may repeat rows that are loaded, and nothing says what is to become of those."""
 
     code = "file_changed"
 

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from bucketline.cluster.batches import in_batches
 from bucketline.core import progress, watch
-from bucketline.core.errors import BucketlineError, DiskError, NotFound, Unavailable
+from bucketline.core.errors import BucketlineError, BucketNotFound, DiskError, NotFound, PermissionDenied, Unavailable
 from bucketline.core.results import counted
 from bucketline.ingestion import entries, questions
 from bucketline.ingestion.causes import recordable
@@ -19,7 +19,7 @@ from bucketline.ingestion.choosing import Choice
 from bucketline.ingestion.destination import Destination, Overtaken, Staged
 from bucketline.ingestion.entries import Claim, FailedFile, LoadedFile, Moved
 from bucketline.ingestion.intake import announce
-from bucketline.ingestion.moves import source_move
+from bucketline.ingestion.moves import MOST_ROUNDS, source_moves
 from bucketline.ingestion.options import IngestOptions
 from bucketline.ingestion.places import Places
 from bucketline.ingestion.results import FileResult, IngestResult, Unpublished
@@ -63,6 +63,9 @@ class Run:
         self._tried_tidying: set[str] = set()
         self._unpublished: dict[str, Unpublished] = {}
         """By load."""
+        self._refusal: BucketlineError | None = None
+        """Why the destination will not take a load. It ends the run, though only once the ledger has a note of it."""
+        self._lookalikes: dict[str, str] = {}
         self._turn = Turn(options, self._source, self._ledger)
         self._feed = self._turn.feed
 
@@ -78,6 +81,8 @@ class Run:
         try:
             choice = self._attempt_until_settled()
             self._close_books(choice)
+            if self._refusal:
+                raise self._refusal
         except BucketlineError as error:
             error.partial = self._tally.result(Choice())
             raise
@@ -127,25 +132,27 @@ class Run:
     def _choose(self) -> Choice:
         may_be_gone = bool(self._tried_tidying) or self._second_looks < SECOND_LOOKS
         choice = self._turn.choose(may_be_gone=may_be_gone)
-        if self._places.source.is_local and self._follow_source(choice.unloaded()):
+        for _ in range(MOST_ROUNDS):
+            if not (self._places.source.is_local and self._follow_source(choice.unloaded())):
+                break
             choice = self._turn.choose(may_be_gone=may_be_gone)
         self._turn.ask_about(choice)
         self._turn.hold_back(choice, self._tally.failed)
         self._note_failures(FileResult.failed(name, 0, error) for name, error in choice.omitted.unusable.items())
-        if changed := self._turn.changed(choice):
-            ask = partial(questions.which_write, dest_words=self._destination.arguments, options=self._options)
-            versions = ((self._source.location(info), info.generation) for info in changed)
-            self._note_failures(FileResult.failed(name, generation, ask(name)) for name, generation in versions)
+        if doubles := list(self._turn.would_double(choice, self._lookalikes, self._destination.arguments)):
+            self._note_failures(doubles)
             self._turn.hold_back(choice, self._tally.failed)
         return choice
 
     def _follow_source(self, files: list[ObjectInfo]) -> bool:
-        return self._follow(source_move(self._state, self._source.folder, files, self._destination.home))
+        found = source_moves(self._state, self._source.folder, files, self._destination.home)
+        self._lookalikes = found.lookalikes
+        return self._follow(found.moved)
 
     def _follow(self, moved: Moved | None) -> bool:
         if moved is None:
             return False
-        old, new = next(iter(moved.paths.items()))
+        old, new = next(iter(moved.paths.items()), (self._state.destination, moved.destination))
         log.info("What the ledger has as %s is now at %s.", old, new)
         (self._state.move if self._options.dry_run else self._destination.record_move)(moved)
         return True
@@ -186,6 +193,8 @@ class Run:
                 self._note_failures(failures)
                 if staged.files:
                     self._land(staged)
+                if self._refusal and staged.load in self._unpublished:
+                    return
         if changed:
             self._second_looks -= 1
             raise _SourceChanged
@@ -216,7 +225,12 @@ class Run:
             return finish()
         except Unpublished as error:
             self._unpublished[claim.load] = error
-            return False
+        except (PermissionDenied, BucketNotFound, DiskError) as refusal:
+            if claim.load not in self._state.uncommitted:
+                raise
+            file, self._refusal = claim.files[0].location, refusal
+            self._unpublished[claim.load] = questions.refused_load(file, str(refusal), self._destination.arguments)
+        return False
 
     def _mark_as_loaded(self, choice: Choice) -> None:
         self._tally.baselined = self._tally.baselined or 0
@@ -246,7 +260,8 @@ class Run:
                     self._tally.untidied.append(file)
 
     def _close_books(self, choice: Choice) -> None:
-        self._turn.end_sync()
+        if not self._refusal:
+            self._turn.end_sync()
         self._note_unpublished()
         source, state = self._feed.source, self._state
         resting = set(map(self._source.location, choice.resting))

@@ -13,7 +13,7 @@ from bucketline.ingestion.choosing import Choice, Chooser, loaded_from, mode_of
 from bucketline.ingestion.entries import Forget, LoadedFile, Moved, Void
 from bucketline.ingestion.ledger import Ledger
 from bucketline.ingestion.ledger_state import State
-from bucketline.ingestion.moves import destination_move, source_move
+from bucketline.ingestion.moves import MOST_ROUNDS, destination_move, source_moves
 from bucketline.ingestion.options import ResetOptions, StatusOptions
 from bucketline.ingestion.places import output_folder, state_folder
 from bucketline.ingestion.results import FileResult, Unpublished
@@ -75,7 +75,7 @@ def _opened(options: StatusOptions | ResetOptions, beside: str | Path | Location
         table_log = TableLog(str(options.dest), options.table)
         (ledger := table_log.ledger()).open()
         opened = _Opened(ledger, table_log.path, table_log.table_exists)
-    if not ledger.state.last:
+    if not (ledger.state.last or (isinstance(options, ResetOptions) and options.yes)):
         log.warning("Nothing is recorded for %s. Name it, and any --state, as for ingest.", ledger.state.destination)
     return opened
 
@@ -149,9 +149,11 @@ def _next_choice(
     address: Address, options: StatusOptions, state: State, home: str | None
 ) -> tuple[SourceFiles, Choice]:
     source, choice = _choice_as_last_time(address, options, state)
-    if address.is_local and (moved := source_move(state, source.folder, choice.unloaded(), home)):
+    for _ in range(MOST_ROUNDS if address.is_local else 0):
+        if not (moved := source_moves(state, source.folder, choice.unloaded(), home).moved):
+            break
         state.move(moved)
-        return _choice_as_last_time(address, options, state)
+        source, choice = _choice_as_last_time(address, options, state)
     return source, choice
 
 
@@ -203,7 +205,7 @@ def _recorded_location(file: Address, opened: _Opened) -> str:
     if file.url in state.files:
         return file.url
     info = find(file.store, file.key) if file.is_local else None
-    for moved in (opened.moved, info and source_move(state, folder_of(file), [info], opened.home)):
+    for moved in (opened.moved, info and source_moves(state, folder_of(file), [info], opened.home).moved):
         if moved and (recorded := next((each for each in state.files if moved.path(each) == file.url), None)):
             return recorded
     raise NotFound(f"{file.url} is not among the files loaded into {state.destination}. See `status`.")

@@ -94,12 +94,8 @@ def _tidy_file(
 def _is_what_was_loaded(store: Store, current: ObjectInfo, file: LoadedFile) -> bool:
     if current.generation == file.generation:
         return True
-    # A local file's generation also changes with its permissions.
-    return (
-        store.bucket is None
-        and current.created == file.written
-        and holds(store, current, file.size, lambda: file.crc32c)
-    )
+    # A local file's generation also changes with its permissions and times.
+    return store.bucket is None and holds(store, current, file.size, lambda: file.crc32c)
 
 
 def _archive(

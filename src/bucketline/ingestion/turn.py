@@ -3,7 +3,7 @@
 import hashlib
 import logging
 import uuid
-from collections.abc import Container
+from collections.abc import Container, Iterator
 
 from bucketline.core import watch
 from bucketline.core.errors import NotFound
@@ -14,6 +14,7 @@ from bucketline.ingestion.destination import Staged
 from bucketline.ingestion.entries import Claim, Feed, Forget, Moved, SyncEnd, Void
 from bucketline.ingestion.ledger import Ledger
 from bucketline.ingestion.options import IngestOptions
+from bucketline.ingestion.results import FileResult
 from bucketline.ingestion.source_files import SourceFiles
 from bucketline.storage.store import ObjectInfo
 
@@ -82,13 +83,17 @@ class Turn:
             if contradiction:
                 raise questions.which_order(self._source.store.url(""), contradiction)
 
-    def changed(self, choice: Choice) -> list[ObjectInfo]:
-        """The pending files whose earlier rows would be doubled, although no option says that this is meant."""
+    def would_double(self, choice: Choice, lookalikes: dict[str, str], dest_words: list[str]) -> Iterator[FileResult]:
+        """Fail the pending files whose rows may be loaded already, unless an option says that this is meant."""
         options = self._options
         if options.write or options.after or options.baseline or options.mode in ("last_unprocess", "all"):
-            return []
-        earlier = ((info, self._state.files.get(self._source.location(info))) for info in choice.pending)
-        return [info for info, file in earlier if file and file.size and not (file.tidied or file.empty)]
+            return
+        for info in choice.pending:
+            earlier = self._state.files.get(location := self._source.location(info))
+            if earlier and earlier.size and not (earlier.tidied or earlier.empty):
+                yield FileResult.failed(location, info.generation, questions.which_write(location, dest_words, options))
+            elif old := lookalikes.get(info.key):
+                yield FileResult.failed(location, info.generation, questions.moved_or_new(location, old, dest_words))
 
     def hold_back(self, choice: Choice, failed: Container[tuple[str, int]]) -> None:
         """Take out the files that have failed in this run, or in a recent round of `watch`."""
@@ -103,14 +108,10 @@ class Turn:
     def is_overtaken(self, staged: Staged) -> bool:
         """Whether what others have recorded since `choose` puts this load out of date."""
         rivals = [event for event in self._ledger.news if isinstance(event, Claim)]
-        if rivals and self._mode == "last_unprocess":
+        # Another run's file may be more recent than these, and must then stand.
+        if rivals and (self._mode == "last_unprocess" or self._options.write == "merge"):
             return True
         if any(each.feed.source == self.feed.source and each.feed.sync != self.feed.sync for each in rivals):
-            return True
-        # Another run's file may be more recent than these, and its rows must then stand.
-        if self._options.write == "merge" and any(
-            self._source.selects(file.location) for each in rivals for file in each.files
-        ):
             return True
         return staged.contradicts(self._state.types) or self.others_touched({file.location for file in staged.files})
 

@@ -24,7 +24,6 @@ from bucketline.core.errors import (
 from bucketline.core.options import Options
 from bucketline.storage.retry import rounds
 from bucketline.storage.store import ABSENT, HalfMoved, ObjectInfo, Store, find
-from bucketline.storage.store import holds as holds
 
 IfExists = Literal["error", "overwrite", "ignore", "version", "timestamp"]
 

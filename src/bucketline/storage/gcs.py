@@ -25,7 +25,7 @@ from bucketline.storage.gcs_conflicts import (
     look_after_move,
 )
 from bucketline.storage.gcs_download import GcsDownload
-from bucketline.storage.gcs_requests import Attempted, Refused, Requests
+from bucketline.storage.gcs_requests import Attempted, ConflictReported, Refused, Requests
 from bucketline.storage.gcs_upload import Upload
 from bucketline.storage.kms import without_version
 from bucketline.storage.names import check_name
@@ -128,6 +128,15 @@ class GcsStore:
         blob = self._blob_to_write(key, attributes or Attributes(), write.write_id)
         upload = Upload(self.transport, blob, data, if_generation, write.requests)
         return write.run(upload.send, upload.whole_size, upload.whole_checksum, unique=unique, rewind=upload.rewind)
+
+    def is_taken(self, key: str) -> bool:
+        """For an identity that may only create. An upload's condition is checked as it starts, before any byte."""
+        start = partial(self.blob(key).create_resumable_upload_session, if_generation_match=ABSENT, retry=None)
+        try:
+            self.requests("write", key)(start)
+        except ConflictReported:
+            return True
+        return False
 
     def delete(self, key: str, *, if_generation: int) -> None:
         blob, requests = self.blob(key), self.requests("delete", key)

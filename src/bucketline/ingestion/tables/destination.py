@@ -19,9 +19,11 @@ from bucketline.ingestion.intake import Taken, intake
 from bucketline.ingestion.lost_ledger import no_ledger
 from bucketline.ingestion.options import IngestOptions
 from bucketline.ingestion.places import Places, refuse_local_match
+from bucketline.ingestion.results import FileResult
 from bucketline.ingestion.source_files import SourceFiles
 from bucketline.ingestion.tables.database import Refused
 from bucketline.ingestion.tables.late_files import LateFiles
+from bucketline.ingestion.tables.merging import TooLate
 from bucketline.ingestion.tables.staging import SOURCE_FILE, TableFile, TableLoad
 from bucketline.ingestion.tables.statements import rename_files
 from bucketline.ingestion.tables.table_log import TableLog, table_named
@@ -46,6 +48,7 @@ class TableDestination:
         self._options = options
         self._source = SourceFiles(places.source, options)
         self._store = places.source.store
+        self._coming: set[str] = set()
         self._log = TableLog(str(options.dest), options.table)
         self._database, self._table = self._log.database, self._log.table
         if self._database.url.is_file:
@@ -96,6 +99,7 @@ class TableDestination:
         """A transaction leaves nothing behind."""
 
     def stage(self, files: list[ObjectInfo], advance: progress.Advance) -> Generator[Staged, None, None]:
+        self._coming = set(map(self._source.location, files))
         if self._options.write == "replace":
             yield from self._stage(files, advance)
             return
@@ -143,7 +147,7 @@ class TableDestination:
 
     def _read(self, files: list[ObjectInfo], staged: Staged, rows: TableLoad, advance: progress.Advance) -> None:
         state, write = self.ledger.state, self._options.write
-        late = LateFiles(files, self._source, self._options, state)
+        late = LateFiles(files, self._coming, self._source, self._options, state)
 
         def receiver(origin: Origin) -> TableFile:
             replaces = write == "replace" or (write == "replace_file" and origin.location in state.files)
@@ -188,18 +192,23 @@ class TableDestination:
 
     def _isolate(self, files: list[ObjectInfo], refusal: Refused) -> Iterator[Staged]:
         """The database does not say which file it objects to, so halves are tried until one is left."""
+        if isinstance(refusal, TooLate):
+            causes = ((info, refusal.causes.get(self._source.location(info))) for info in files)
+            yield Staged(results=[self._failure(info, cause) for info, cause in causes if cause])
+            if rest := [info for info in files if self._source.location(info) not in refusal.causes]:
+                yield from self._stage(rest, progress.ignore)
+            return
         if len(files) > 1 and self._options.write != "replace":
             half = len(files) // 2
             yield from self._stage(files[:half], progress.ignore)
             yield from self._stage(files[half:], progress.ignore)
             return
-        failed = Staged()
         subject = "it" if len(files) == 1 else "the files of this run"
-        for info in files:
-            location = self._store.url(info.key)
-            cause = f"{location}: The table {self._options.table} cannot take {subject}: {refusal}."
-            failed.results.append(Taken(info, location, error=BadData(cause)).result())
-        yield failed
+        cause = f"The table {self._options.table} cannot take {subject}: {refusal}."
+        yield Staged(results=[self._failure(info, f"{self._source.location(info)}: {cause}") for info in files])
+
+    def _failure(self, info: ObjectInfo, message: str) -> FileResult:
+        return FileResult.failed(self._source.location(info), info.generation, BadData(message))
 
     def _check_bad_rows_table(self) -> None:
         if not self._bad_rows:

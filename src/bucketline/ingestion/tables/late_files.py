@@ -3,6 +3,8 @@
 A row does not say which file it came from, so the more recent files are read again and applied after it.
 """
 
+from collections.abc import Set
+
 from bucketline.core.pools import Pool
 from bucketline.ingestion.choosing import Chooser
 from bucketline.ingestion.ledger_state import State
@@ -15,17 +17,23 @@ from bucketline.storage.store import ObjectInfo, find
 class LateFiles:
     """What one load has to read besides its own files."""
 
-    def __init__(self, files: list[ObjectInfo], source: SourceFiles, options: IngestOptions, state: State) -> None:
-        chooser, base = Chooser(source, options, state), source.store.url("")
-        # Mode all applies every file that is there in order anyway.
-        protects = options.write == "merge" and (options.mode != "all" or options.after)
-        newer = chooser.loaded_after(files[0]) if protects else []
+    def __init__(
+        self, files: list[ObjectInfo], coming: Set[str], source: SourceFiles, options: IngestOptions, state: State
+    ) -> None:
+        """`coming` holds the locations of all the files that the run is to load."""
+        chooser, base, own = Chooser(source, options, state), source.store.url(""), set(map(source.location, files))
+        newer = chooser.loaded_after(files) if options.write == "merge" else []
         self._newer = {base + each.key: chooser.rank(each) for each in newer if not state.files[base + each.key].empty}
+        # Mode all goes on to apply the other files in order, and one that its sender has removed no longer counts.
+        is_sync = options.mode == "all"
+        for location in coming - own if is_sync else ():
+            self._newer.pop(location, None)
         self._ranks = self._newer | {source.location(info): chooser.rank(chooser.version(info)) for info in files}
-        own = set(map(source.location, files))
-        wanted = [location for location in self._newer if location not in own]
+        wanted = [location for location in self._newer if location not in own and not state.files[location].tidied]
         with Pool(32) as pool:
             found = list(filter(None, pool.in_order(lambda each: find(source.store, source.key(each)), wanted)))
+        for location in set(wanted).difference(map(source.location, found)) if is_sync else ():
+            del self._newer[location]
         self.rereads = {source.location(info): state.files[source.location(info)] for info in found}
         """By location, the version that each of those files had when it was merged."""
         self.files = sorted([*files, *found], key=lambda info: self._ranks[source.location(info)])

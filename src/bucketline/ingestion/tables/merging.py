@@ -11,12 +11,17 @@ from bucketline.ingestion.tables.staging import Part, TableLoad
 from bucketline.ingestion.tables.statements import definition
 
 
-def _older_than(newer: str) -> Refused:
-    return Refused(
-        f"it would change rows that may be from the more recent {newer}, which cannot be read again to tell. "
-        "Deliver that file again too, or make this one the most recent: a later name under --pick name, "
-        "and otherwise a new upload"
-    )
+class TooLate(Refused):
+    """Some files would change rows that may be from more recent ones."""
+
+    def __init__(self, newer: dict[str, str]) -> None:
+        super().__init__("some files are older than rows that they would change")
+        self.causes = {
+            location: f"{location}: It would change rows that may be from the more recent {other}, which cannot be "
+            "read again to tell. Deliver that file again too, or make this one the most recent: with a later name "
+            "under --pick name, and otherwise with a new upload."
+            for location, other in newer.items()
+        }
 
 
 class Merger:
@@ -29,6 +34,7 @@ class Merger:
         self._names = {key: quote(column.name) for key, column in columns.items()}
         self._touched: str | None = None
         """A table of the keys that the load has written so far, if a part of it `restores`."""
+        self._too_late: dict[str, str] = {}
 
     def merge(self, keys: list[str], chunks: Iterator[pa.Table], part: Part) -> None:
         """Write the columns `keys` of one or more files that are treated like `part`."""
@@ -45,7 +51,7 @@ class Merger:
         same = " AND ".join(f"kept.{names[key]} = arrived.{aliases[key]}" for key in primary)
         changes = ", ".join(f"{names[key]} = arrived.{aliases[key]}" for key in keys if key not in primary)
         if part.behind and database.query(f"SELECT 1 FROM {winners} JOIN {target} AS kept ON {same} LIMIT 1"):
-            raise _older_than(part.behind)
+            self._too_late[part.location] = part.behind
         if changes:
             own = f"({', '.join(f'kept.{names[key]}' for key in primary)})"
             scope = f" AND {own} IN (SELECT {listed} FROM {self._touched_keys()})" if part.restores else ""
@@ -59,6 +65,10 @@ class Merger:
             if any(each.restores for each in self._load.parts):
                 database.execute(f"INSERT INTO {self._touched_keys()} SELECT {listed} FROM {source}")
         database.execute(f"DROP TABLE {source}")
+
+    def finish(self) -> None:
+        if self._too_late:
+            raise TooLate(self._too_late)
 
     def _arrivals(self, keys: list[str], chunks: Iterator[pa.Table]) -> str:
         database = self._database

@@ -52,6 +52,7 @@ class TableWriter:
                 continue
             for chunk in chunks:
                 self._database.append(self._table, [self._columns[key] for key in keys], chunk)
+        merger.finish()
         self._add_bad_rows()
         self._database.check_constraints()
 
@@ -67,7 +68,7 @@ class TableWriter:
 
     def _treatment(self, part: Part) -> tuple[list[str], bool, str | None]:
         """Equal for files that can share their statements."""
-        return self._keys_written(part), part.restores, part.behind
+        return self._keys_written(part), part.restores, part.behind and part.location
 
     def _keys_written(self, part: Part) -> list[str]:
         """A column that a file lacks keeps its value in a merge, and otherwise gets its default."""

@@ -17,9 +17,9 @@ from bucketline.core.errors import (
     Unavailable,
     disk_error,
 )
-from bucketline.objects.if_exists import IfExists, Write, Writer, Written, holds
+from bucketline.objects.if_exists import IfExists, Write, Writer, Written
 from bucketline.objects.outbox.parcel import Entry, Parcel
-from bucketline.storage.store import ABSENT, CHUNK_BYTES, Checksum, ObjectInfo, Store
+from bucketline.storage.store import ABSENT, CHUNK_BYTES, Checksum, ObjectInfo, Store, holds
 
 Outcome = Written | BucketlineError
 

@@ -7,13 +7,14 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from bucketline.core.options import NO_FLAG, ByteSize, Duration, Flag, LocalPath, Options
+from bucketline.storage.paths import checked_path
 
 
 def _not_a_url(value: object) -> object:
     # One slash is enough, since a Path has already merged the two.
     if isinstance(value, str | PurePath) and re.match(r"[A-Za-z][\w+.:-]*:/", str(value)):
         raise ValueError("The outbox is a folder on a local disk, not a URL. Give a path such as /var/spool/bucketline")
-    return value
+    return checked_path(value) if isinstance(value, str) else value
 
 
 OutboxFolder = Annotated[LocalPath | None, BeforeValidator(_not_a_url), Flag(metavar="DIR")]
