@@ -91,7 +91,8 @@ class Ingest(Job):
         super().end(processes)
         # The newest export may be the unfinished one, for which a run can wait.
         may_wait = self.mode == "last_unprocess" and bool(self.supplier.unfinished)
-        self._claims_success = not may_wait and any(process.code == 0 for process in processes)
+        # A run may leave a file to another that has claimed it, so all must have succeeded.
+        self._claims_success = not may_wait and all(process.code == 0 for process in processes)
 
     def produce(self) -> None:
         for _ in range(self.chance.randint(0, 2)):
