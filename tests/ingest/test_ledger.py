@@ -1,13 +1,14 @@
 import gzip
 import json
-from pathlib import Path
 
 import pytest
 
 import bucketline
 from bucketline import errors
 from tests.ingest.support import day, ids, ingest, staged, table
+from tests.support import ROOT
 
+STORED = ROOT / "tests/stored"
 LOG = "out/_bucketline/log/"
 
 
@@ -67,7 +68,7 @@ def test_a_newer_or_damaged_entry_is_refused(gcs, entry, cause):
 
 @pytest.mark.parametrize("kind", ["commit without claim", "tidied without commit", "claimed twice", "no files"])
 def test_an_inconsistent_ledger_is_refused(gcs, kind):
-    first = json.loads((Path(__file__).parent / "ledger_format_1.jsonl").read_text().splitlines()[0])
+    first = json.loads((STORED / "ledger_format_1.jsonl").read_text().splitlines()[0])
     claim = first["event"]
     second = {
         "commit without claim": {"type": "commit", "load": "unknown"},
@@ -91,7 +92,7 @@ def test_a_second_ledger_is_refused_also_in_a_dry_run(gcs, dry_run):
 
 def test_a_ledger_of_format_1_opens(gcs):
     """Stored by the first release: a committed load, then a claim whose output is still staged."""
-    for number, entry in enumerate((Path(__file__).parent / "ledger_format_1.jsonl").read_text().splitlines(), 1):
+    for number, entry in enumerate((STORED / "ledger_format_1.jsonl").read_text().splitlines(), 1):
         gcs.put("lake", f"{LOG}{number:012}", entry)
     gcs.put("lake", "out/_bucketline/staged/load2/output2", '{"id":"b"}\n')
     for name in "abc":
@@ -102,7 +103,7 @@ def test_a_ledger_of_format_1_opens(gcs):
 
 def test_a_checkpoint_of_format_1_opens(gcs):
     """Stored by the first release, with its last entry. A pattern passed export 1 over and loaded 2 to 17."""
-    checkpoint, entry = (Path(__file__).parent / "checkpoint_format_1.jsonl").read_bytes().splitlines()
+    checkpoint, entry = (STORED / "checkpoint_format_1.jsonl").read_bytes().splitlines()
     gcs.put("lake", f"out/_bucketline/checkpoints/{33:012}", gzip.compress(checkpoint))
     gcs.put("lake", f"{LOG}{33:012}", entry)
     for number in range(1, 35):
@@ -116,7 +117,7 @@ def test_a_checkpoint_of_format_1_opens(gcs):
 
 def test_a_run_that_always_loses_the_race_for_an_entry_ends(gcs):
     put_files(gcs, 1)
-    forget = json.loads((Path(__file__).parent / "ledger_format_1.jsonl").read_text().splitlines()[1])
+    forget = json.loads((STORED / "ledger_format_1.jsonl").read_text().splitlines()[1])
     forget["event"] = {"type": "forget", "location": "gs://drop/other.csv"}
     gcs.before("upload", LOG + "*", times=None, callback=lambda call: gcs.put("lake", call.name, json.dumps(forget)))
     with pytest.raises(errors.Unavailable, match="had changed"):
@@ -185,7 +186,7 @@ def test_a_run_whose_staging_was_swept_starts_over(gcs):
 
 
 def test_a_sweeper_spares_a_load_that_is_claimed_first(gcs):
-    claim = (Path(__file__).parent / "ledger_format_1.jsonl").read_text().splitlines()[2]
+    claim = (STORED / "ledger_format_1.jsonl").read_text().splitlines()[2]
     gcs.put("lake", "out/_bucketline/staged/load2/output2", '{"id":"b"}\n', created=day(-400))
     gcs.before("upload", LOG + "*", callback=lambda call: gcs.put("lake", call.name, claim))
     ingest()

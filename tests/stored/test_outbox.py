@@ -43,3 +43,10 @@ def test_an_opened_outbox_of_format_1_has_the_schema_of_a_new_one(stored, tmp_pa
     for folder in stored, tmp_path / "new":
         write("gs://lake/", records=[], outbox=folder)
     assert schema_of(stored) == schema_of(tmp_path / "new")
+
+
+def test_a_writer_finds_its_route_of_format_1_and_delivers_what_waits_there(gcs, stored):
+    write("gs://lake/other/", records=[], outbox=stored)
+    assert gcs.get("lake", "batch") == b"1\n2\n"
+    with closing(sqlite3.connect(stored / "queue/entries.db")) as database:
+        assert database.execute("SELECT count(*) FROM routes").fetchone()[0] <= 2
