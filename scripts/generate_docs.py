@@ -7,13 +7,13 @@ from bucketline.cli.flags import Argument, arguments_of
 from bucketline.cli.main import COMMANDS, load_command
 from bucketline.cluster.options import ClusterOptions, ClusterSettings
 from bucketline.core.options import Options
-from bucketline.formats.fields.options import FieldOptions, FieldSpec
 from bucketline.formats.options import ReadingOptions
 from bucketline.objects.options import Filters
-from bucketline.pipeline.options import Settings
-from bucketline.pipeline.schema import schema_text
+from bucketline.pipeline.config.options import Settings
+from bucketline.pipeline.config.schema import schema_text
 from bucketline.storage.connection import Access, AccessOptions, Connection, Location
 from bucketline.storage.credentials import Credentials
+from bucketline.transforms.options import FieldOptions, FieldSpec
 
 DOCS = Path(__file__).parent.parent / "docs"
 

@@ -9,8 +9,8 @@ from datetime import UTC, datetime, timedelta
 import msgspec
 from zlib_ng import gzip_ng
 
-from bucketline.ingestion.entries import FORMAT_VERSION, Claim, Commit, Feed, LoadedFile
-from bucketline.ingestion.ledger import State
+from bucketline.ledger.entries import FORMAT_VERSION, Claim, Commit, Feed, LoadedFile
+from bucketline.ledger.ledger import State
 from bucketline.storage.store import ObjectInfo
 
 FILES = 200_000

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from bucketline.ingestion.ingest import ingest
     from bucketline.ingestion.inspect import inspect
     from bucketline.ingestion.read import read
-    from bucketline.ingestion.state import reset, status
+    from bucketline.ingestion.status import reset, status
     from bucketline.objects.compose import compose
     from bucketline.objects.delete import delete
     from bucketline.objects.get import get
@@ -17,9 +17,9 @@ if TYPE_CHECKING:
     from bucketline.objects.put import put
     from bucketline.objects.relocate import copy, move
     from bucketline.objects.sign import sign
-    from bucketline.pipeline.check import check
+    from bucketline.pipeline.check.check import check
     from bucketline.pipeline.report.page import report
-    from bucketline.pipeline.run import run
+    from bucketline.pipeline.run.run import run
     from bucketline.sinks.batch import BatchSink
     from bucketline.sinks.message import MessageSink
     from bucketline.storage.connection import Connection, Location
@@ -61,7 +61,7 @@ _HOMES = {
     "Location": "storage.connection:Location",
     "MessageSink": "sinks.message:MessageSink",
     "UsageError": "core.errors:UsageError",
-    "check": "pipeline.check:check",
+    "check": "pipeline.check.check:check",
     "compose": "objects.compose:compose",
     "copy": "objects.relocate:copy",
     "delete": "objects.delete:delete",
@@ -74,10 +74,10 @@ _HOMES = {
     "put": "objects.put:put",
     "read": "ingestion.read:read",
     "report": "pipeline.report.page:report",
-    "reset": "ingestion.state:reset",
-    "run": "pipeline.run:run",
+    "reset": "ingestion.status:reset",
+    "run": "pipeline.run.run:run",
     "sign": "objects.sign:sign",
-    "status": "ingestion.state:status",
+    "status": "ingestion.status:status",
 }
 
 if not TYPE_CHECKING:  # A type checker would take any misspelt name for one of these.

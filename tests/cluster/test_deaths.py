@@ -9,7 +9,7 @@ import pytest
 import bucketline
 from bucketline.core.errors import DeadlineExceeded, Unavailable
 from tests.cluster.support import Cluster, fill, holding
-from tests.ingest.support import ids, ingest, staged
+from tests.ingestion.support import ids, ingest, staged
 from tests.support import data_objects, wait_until
 
 

@@ -4,7 +4,7 @@ import pytest
 
 import bucketline
 from tests.cluster.support import fill
-from tests.ingest.support import ids
+from tests.ingestion.support import ids
 
 
 @pytest.fixture

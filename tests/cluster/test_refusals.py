@@ -8,7 +8,7 @@ import bucketline
 from bucketline import Connection
 from bucketline.core.errors import Unavailable, UsageError
 from tests.cluster.support import fill
-from tests.ingest.support import ids, ingest
+from tests.ingestion.support import ids, ingest
 
 
 @pytest.fixture

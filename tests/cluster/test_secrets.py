@@ -14,7 +14,7 @@ import bucketline
 from bucketline import Connection
 from bucketline.core.errors import UsageError
 from tests.cluster.support import fill
-from tests.ingest.support import ids, ingest
+from tests.ingestion.support import ids, ingest
 
 EVERYTHING = {"drop": "objectUser", "lake": "objectUser"}
 PASSPHRASE = "a passphrase to look for"

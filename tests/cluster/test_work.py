@@ -14,7 +14,7 @@ import bucketline
 from bucketline.core import progress
 from bucketline.core.errors import AlreadyExists, BucketNotFound
 from tests.cluster.support import fill
-from tests.ingest.support import downloads, ids, ingest, large_table, staged
+from tests.ingestion.support import downloads, ids, ingest, large_table, staged
 from tests.support import data_objects, records_in, wait_until
 
 

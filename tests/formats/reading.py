@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import pytest
 
 from bucketline.core.errors import BadData
+from bucketline.extract.reader import Reader
 from bucketline.formats.options import ReadingOptions
-from bucketline.formats.reader import Reader
 from bucketline.formats.source import Findings
 
 

@@ -203,7 +203,7 @@ def test_round_trip(records):
 
 @pytest.mark.parametrize("items", ["null", record("e"), record("e", a="null")])
 def test_an_endless_list_of_values_without_bytes_is_refused(items, monkeypatch):
-    monkeypatch.setattr("bucketline.formats.readers.avro.decoding._MOST_ITEMS", 1000)
+    monkeypatch.setattr("bucketline.formats.avro.decoding._MOST_ITEMS", 1000)
     schema = record(v={"type": "array", "items": items})
     assert "take no bytes" in refusal(container(schema, [(1, encoded("long", 1 << 60) + b"\0")]))
     assert "take no bytes" in refusal(container(schema, [(50, (encoded("long", 900) + b"\0") * 50)]))

@@ -9,9 +9,9 @@ import pyarrow.parquet as pq
 import pytest
 
 import bucketline
-from tests.formats.mapped import as_parquet, ndjson
 from tests.formats.reading import read, refusal, zipped
 from tests.formats.test_parquet import parquet
+from tests.transforms.mapped import as_parquet, ndjson
 
 
 def archive(*numbers):

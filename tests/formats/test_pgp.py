@@ -11,8 +11,8 @@ import pytest
 
 from bucketline.core import deadline
 from bucketline.core.errors import BadData, ChecksumMismatch, Stopped, UsageError
+from bucketline.extract.reader import Reader
 from bucketline.formats.options import ReadingOptions
-from bucketline.formats.reader import Reader
 from tests.formats.reading import Trickle, raising, read, read_with, refusal, zipped
 from tests.support import wait_until
 

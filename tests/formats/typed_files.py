@@ -9,11 +9,11 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from bucketline.core.errors import BadData, Unavailable
+from bucketline.extract.reader import Reader
 from bucketline.formats.options import ReadingOptions
-from bucketline.formats.output.parquet_writer import ParquetEncoder
-from bucketline.formats.output.schema import Survey
-from bucketline.formats.reader import Reader
+from bucketline.formats.parquet.writer import ParquetEncoder
 from bucketline.formats.source import Findings, refuse
+from bucketline.records.schema import Survey
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=30, suppress_health_check=[*HealthCheck])
 

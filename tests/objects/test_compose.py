@@ -7,7 +7,7 @@ import pytest
 import bucketline
 from bucketline import errors
 from bucketline.core import deadline
-from bucketline.objects.if_exists import WriteIntent
+from bucketline.storage.if_exists import WriteIntent
 from tests.objects.helpers import KMS_KEY, contents, files_in, fill, operations, write_files
 from tests.storage.support import calls
 from tests.support import wait_until

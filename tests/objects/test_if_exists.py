@@ -7,7 +7,7 @@ import pytest
 
 import bucketline
 from bucketline import errors
-from bucketline.objects.if_exists import WriteIntent
+from bucketline.storage.if_exists import WriteIntent
 from tests.objects.helpers import RULES, contents, files_in, operations
 
 # The request that writes, and a call that writes "new" to drop/k.

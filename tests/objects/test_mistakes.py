@@ -11,7 +11,7 @@ import pytest
 import bucketline
 from bucketline import errors
 from bucketline.cli.main import main
-from bucketline.storage import drafts
+from bucketline.storage.local import drafts
 from tests.objects.helpers import contents, files_in, fill, holding, write_files
 from tests.support import wait_until
 

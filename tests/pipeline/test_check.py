@@ -5,7 +5,7 @@ from jsonschema import Draft7Validator
 from ruamel.yaml import YAML
 
 import bucketline
-from bucketline.pipeline.schema import pipeline_schema, schema_text
+from bucketline.pipeline.config.schema import pipeline_schema, schema_text
 from tests.support import ROOT
 
 FULL_OF_MISTAKES = """\

@@ -2,7 +2,7 @@
 
 import pytest
 
-from bucketline.objects.outbox.manage import manage
+from bucketline.outbox.manage import manage
 from tests.support import data_objects
 
 WRITES = [

@@ -3,7 +3,7 @@ import subprocess
 import sys
 import threading
 
-from bucketline.objects.outbox.manage import manage as outbox
+from bucketline.outbox.manage import manage as outbox
 
 __all__ = ["outbox"]
 

@@ -9,8 +9,8 @@ from decimal import Decimal
 import pytest
 
 from bucketline import BatchSink, Connection, Credentials, errors
-from bucketline.objects.if_exists import WriteIntent
 from bucketline.sinks.write import write
+from bucketline.storage.if_exists import WriteIntent
 from tests.sinks.support import Gate, events, ndjson, numbers_in, outbox, uploads
 from tests.support import wait_until
 

@@ -8,10 +8,10 @@ from contextlib import contextmanager
 import pytest
 
 from bucketline.core import deadline, errors
-from bucketline.storage.address import resolve
 from bucketline.storage.connection import AccessOptions
-from bucketline.storage.gcs_upload import PART_BYTES, SINGLE_REQUEST_BYTES
-from bucketline.storage.network import TIMEOUT
+from bucketline.storage.gcs.network import TIMEOUT
+from bucketline.storage.gcs.upload import PART_BYTES, SINGLE_REQUEST_BYTES
+from bucketline.storage.locations import resolve
 from tests.support import wait_until
 
 _NOISE = random.Random(0).randbytes(100_003)

@@ -15,8 +15,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from bucketline.core.errors import AlreadyExists, BadData, BucketNotFound, InvalidRequest, NotFound, PreconditionFailed
-from bucketline.storage.folder import FolderStore
-from bucketline.storage.gcs_upload import PART_BYTES
+from bucketline.storage.gcs.upload import PART_BYTES
+from bucketline.storage.local.store import FolderStore
 from bucketline.storage.store import Attributes, Checksum, checksum_of, find, objects_under, read_bytes
 from bucketline.storage.transfer import copy_object, discard, move_object
 from tests.storage.support import ONE_PART, TWO_PARTS, Pipe, bucket, noise

@@ -11,7 +11,7 @@ import msgspec
 import pytest
 
 import bucketline
-from bucketline.ingestion.entries import Entry, decode
+from bucketline.ledger.entries import Entry, decode
 from tests.support import records_in
 
 HERE = Path(__file__).parent

@@ -9,7 +9,7 @@ from bucketline.core.results import counted
 from bucketline.ingestion.ingest import ingest
 from bucketline.ingestion.options import IngestOptions, ResetOptions, StatusOptions
 from bucketline.ingestion.results import IngestResult, left_out_note
-from bucketline.ingestion.state import ResetResult, StatusResult, reset, status
+from bucketline.ingestion.status import ResetResult, StatusResult, reset, status
 
 _SHOWN = 20
 

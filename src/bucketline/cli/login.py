@@ -4,7 +4,7 @@ import shlex
 
 from bucketline.cli.command import Command
 from bucketline.cli.terminal import say
-from bucketline.storage.login import LoginOptions, LoginResult, login
+from bucketline.storage.gcs.login import LoginOptions, LoginResult, login
 
 
 def _show(result: LoginResult) -> None:

@@ -3,9 +3,9 @@
 from bucketline.cli.command import Command
 from bucketline.cli.terminal import printable, say
 from bucketline.core.results import counted
-from bucketline.pipeline.check import CheckResult, check
-from bucketline.pipeline.options import CheckOptions, RunOptions
-from bucketline.pipeline.run import RunResult, run
+from bucketline.pipeline.check.check import CheckResult, check
+from bucketline.pipeline.config.options import CheckOptions, RunOptions
+from bucketline.pipeline.run.run import RunResult, run
 
 
 def _show_run(result: RunResult) -> None:

@@ -3,7 +3,7 @@
 from bucketline.cli.command import Command
 from bucketline.cli.terminal import say
 from bucketline.core.results import counted
-from bucketline.pipeline.options import ReportOptions
+from bucketline.pipeline.config.options import ReportOptions
 from bucketline.pipeline.report.page import report
 
 REPORT = Command(

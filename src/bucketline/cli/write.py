@@ -11,8 +11,8 @@ from bucketline.core import deadline
 from bucketline.core.errors import Stopped
 from bucketline.core.operation import bounded
 from bucketline.core.results import counted, rfc3339
-from bucketline.objects.outbox.manage import OutboxResult, manage, print_contents
-from bucketline.objects.outbox.options import OutboxOptions
+from bucketline.outbox.manage import OutboxResult, manage, print_contents
+from bucketline.outbox.options import OutboxOptions
 from bucketline.sinks.options import WriteOptions
 from bucketline.sinks.sink import WriteResult, last_delivery
 from bucketline.sinks.termination import stop_when_idle

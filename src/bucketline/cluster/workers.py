@@ -8,10 +8,10 @@ from concurrent.futures import FIRST_COMPLETED, wait
 from functools import partial
 from typing import Generic, Self, TypeVar
 
-from bucketline.cluster.link import POLL_SECONDS, Link
+from bucketline.cluster.client import POLL_SECONDS, Link
 from bucketline.cluster.options import ClusterOptions
-from bucketline.cluster.packing import pack
-from bucketline.cluster.performing import Report
+from bucketline.cluster.serialize import pack
+from bucketline.cluster.worker import Report
 from bucketline.core import deadline, progress
 from bucketline.core.errors import Unavailable
 from bucketline.core.results import counted

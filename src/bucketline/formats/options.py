@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, Field, SecretStr, ValidationInfo, field_validator, model_validator
 
 from bucketline.core.options import NO_FLAG, ByteSize, Flag, LocalPath, base_folder
-from bucketline.formats.fields.options import FieldOptions
+from bucketline.transforms.options import FieldOptions
 
 DEFAULT_EXPANDED_SIZE = 64 << 30
 ARMOUR = "-----BEGIN PGP"

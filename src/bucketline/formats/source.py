@@ -7,7 +7,7 @@ from tempfile import SpooledTemporaryFile
 from typing import TYPE_CHECKING, BinaryIO, NoReturn, cast
 
 from bucketline.core.errors import BadData
-from bucketline.formats.batch import BadRow
+from bucketline.records.batch import BadRow
 
 if TYPE_CHECKING:
     from bucketline.formats.options import ReadingOptions

@@ -4,13 +4,13 @@ import logging
 from contextlib import closing
 from typing import TYPE_CHECKING
 
-from bucketline.cluster.joining import refuse_unshared, workers_for
+from bucketline.cluster.connect import refuse_unshared, workers_for
 from bucketline.core import watch
 from bucketline.core.operation import bounded, operation
-from bucketline.ingestion.destination import Destination
-from bucketline.ingestion.object_destination import ObjectDestination
+from bucketline.destinations.base import Destination
+from bucketline.destinations.files.destination import ObjectDestination
+from bucketline.ingestion.locations import Places
 from bucketline.ingestion.options import IngestOptions
-from bucketline.ingestion.places import Places
 from bucketline.ingestion.results import IngestResult
 from bucketline.ingestion.run import Run
 
@@ -56,6 +56,6 @@ def _run_once(options: IngestOptions) -> IngestResult:
 def _destination(options: IngestOptions, places: Places, workers: "Workers | None") -> Destination:
     if options.table is None:
         return ObjectDestination(options, places, workers)
-    from bucketline.ingestion.tables.destination import TableDestination  # Only a database needs Arrow and a driver.
+    from bucketline.destinations.sql.destination import TableDestination  # Only a database needs Arrow and a driver.
 
     return TableDestination(options, places)

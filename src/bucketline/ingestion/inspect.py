@@ -13,13 +13,13 @@ from pydantic import Field
 from bucketline.core.errors import BadData, NotFound
 from bucketline.core.operation import operation
 from bucketline.core.results import Result, counted
-from bucketline.formats.batch import BadRow, Batch
-from bucketline.formats.fields.paths import format_path
-from bucketline.formats.reader import Reader
+from bucketline.extract.reader import Reader
 from bucketline.formats.source import Findings, Origin
 from bucketline.ingestion.options import ReadOptions
-from bucketline.ingestion.source_files import Omitted, SourceFiles
-from bucketline.storage.address import resolve
+from bucketline.records.batch import BadRow, Batch
+from bucketline.records.paths import format_path
+from bucketline.sources.listing import Omitted, SourceFiles
+from bucketline.storage.locations import resolve
 from bucketline.storage.store import Download
 
 
@@ -64,7 +64,7 @@ class _Scan:
     """One pass over a file. Fields are judged as the file has them; the sample is what a mapping makes of them."""
 
     def __init__(self, options: InspectOptions) -> None:
-        from bucketline.formats.fields.profile import Profile
+        from bucketline.transforms.profile import Profile
 
         self._options = options
         self.profile = Profile(options)
@@ -84,7 +84,7 @@ class _Scan:
                         self.sample += map(decode, bytes(batch.slice(0, wanted).to_ndjson()).split(b"\n")[:-1])
 
     def _mapped(self, batches: Iterator[Batch], origin: Origin) -> Iterator[Batch]:
-        from bucketline.formats.fields.mapping import Mapper
+        from bucketline.transforms.mapping import Mapper
 
         for member, some in groupby(batches, lambda _: self.findings.member):
             yield from Mapper(self._options, replace(origin, member=member), self._reject).apply(some)
@@ -116,7 +116,7 @@ class _Scan:
 @operation(InspectOptions)
 def inspect(options: InspectOptions) -> InspectResult:
     """Describe the most recent file that the source selects, and propose a mapping of its fields."""
-    from bucketline.formats.fields import proposal
+    from bucketline.transforms import proposal
 
     source = resolve(options.source, options)
     matches, info = 0, None

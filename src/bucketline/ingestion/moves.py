@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from functools import cache
 
 from bucketline.core.errors import DiskError, NotFound, UsageError
-from bucketline.ingestion.entries import LoadedFile, Moved
-from bucketline.ingestion.ledger import Ledger
-from bucketline.ingestion.ledger_state import State
-from bucketline.ingestion.lost_ledger import find_output
-from bucketline.storage.address import STATE_FOLDER, Address
-from bucketline.storage.folder import FolderStore
+from bucketline.destinations.files.lost_ledger import find_output
+from bucketline.ledger.entries import LoadedFile, Moved
+from bucketline.ledger.ledger import Ledger
+from bucketline.ledger.state import State
+from bucketline.storage.local.store import FolderStore
+from bucketline.storage.locations import STATE_FOLDER, Address
 from bucketline.storage.patterns import Pattern
 from bucketline.storage.store import ObjectInfo, checksum_of
 

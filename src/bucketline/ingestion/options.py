@@ -7,11 +7,11 @@ from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, mo
 
 from bucketline.cluster.options import ClusterOptions
 from bucketline.core.options import NO_FLAG, ByteSize, Duration, Flag, Options, base_folder
+from bucketline.destinations.sql.url import DatabaseUrl, is_database
 from bucketline.formats.options import ReadingOptions
-from bucketline.formats.output.partition_options import PartitionOptions
-from bucketline.ingestion.tables.url import DatabaseUrl, is_database
-from bucketline.objects.if_exists import WriteIntent
+from bucketline.records.partitions.options import PartitionOptions
 from bucketline.storage.connection import AccessOptions, Place, anchored_place
+from bucketline.storage.if_exists import WriteIntent
 from bucketline.storage.masks import Masks
 
 Mode = Literal["last_unprocess", "all_unprocess", "all"]

@@ -13,15 +13,15 @@ import msgspec
 from bucketline.core.errors import BucketlineError, DiskError, LimitExceeded
 from bucketline.core.operation import bounded, operation
 from bucketline.core.results import Result
-from bucketline.formats.batch import BadRow, Batch
-from bucketline.formats.reader import Reader
+from bucketline.extract.extractor import announce, intake
+from bucketline.extract.reader import Reader
 from bucketline.formats.source import Findings
-from bucketline.ingestion.intake import announce, intake
 from bucketline.ingestion.options import ReadOptions
 from bucketline.ingestion.results import FileResult, files_failure, left_out_note
-from bucketline.ingestion.source_files import Omitted, SourceFiles
-from bucketline.storage.address import resolve
-from bucketline.storage.open_files import being_written
+from bucketline.records.batch import BadRow, Batch
+from bucketline.sources.listing import Omitted, SourceFiles
+from bucketline.storage.local.open_files import being_written
+from bucketline.storage.locations import resolve
 from bucketline.storage.store import ObjectInfo
 
 COLLECTED_BYTES = 64 << 20

@@ -13,21 +13,22 @@ from bucketline.cluster.batches import in_batches
 from bucketline.core import progress, watch
 from bucketline.core.errors import BucketlineError, BucketNotFound, DiskError, NotFound, PermissionDenied, Unavailable
 from bucketline.core.results import counted
-from bucketline.ingestion import entries, questions
-from bucketline.ingestion.causes import recordable
-from bucketline.ingestion.choosing import Choice
-from bucketline.ingestion.destination import Destination, Overtaken, Staged
-from bucketline.ingestion.entries import Claim, FailedFile, LoadedFile, Moved
-from bucketline.ingestion.intake import announce
+from bucketline.core.retry import rounds
+from bucketline.destinations.base import Destination, Overtaken, Staged
+from bucketline.extract.extractor import announce
+from bucketline.ingestion import questions
+from bucketline.ingestion.cleanup import tidy, tidying_of
+from bucketline.ingestion.locations import Places
 from bucketline.ingestion.moves import MOST_ROUNDS, source_moves
 from bucketline.ingestion.options import IngestOptions
-from bucketline.ingestion.places import Places
+from bucketline.ingestion.planner import Turn
 from bucketline.ingestion.results import FileResult, IngestResult, Unpublished
-from bucketline.ingestion.source_files import Omitted, SourceFiles
-from bucketline.ingestion.tally import Tally
-from bucketline.ingestion.tidying import tidy, tidying_of
-from bucketline.ingestion.turn import Turn
-from bucketline.storage.retry import rounds
+from bucketline.ingestion.selection import Choice
+from bucketline.ingestion.stats import Tally
+from bucketline.ledger import entries
+from bucketline.ledger.causes import recordable
+from bucketline.ledger.entries import Claim, FailedFile, LoadedFile, Moved
+from bucketline.sources.listing import Omitted, SourceFiles
 from bucketline.storage.store import ObjectInfo, checksum_of
 
 if TYPE_CHECKING:

@@ -11,12 +11,12 @@ from bucketline.core.pools import Pool
 from bucketline.core.results import Result
 from bucketline.objects.content import ChunkReader, Chunks, content_of
 from bucketline.objects.content_types import content_type_of
-from bucketline.objects.if_exists import IfExists, Write, WriteIntent, Writer, stable_id
 from bucketline.objects.intermediates import WORKERS, staged
 from bucketline.objects.options import ComposeOptions
-from bucketline.storage.address import Address, resolve
 from bucketline.storage.crc import joined_checksum
-from bucketline.storage.kms import NO_KEY, lacks_key, refuse_local_key, without_version
+from bucketline.storage.gcs.kms import NO_KEY, lacks_key, refuse_local_key, without_version
+from bucketline.storage.if_exists import IfExists, Write, WriteIntent, Writer, stable_id
+from bucketline.storage.locations import Address, resolve
 from bucketline.storage.store import ABSENT, Attributes, ObjectInfo, Store, checksum_of, holds
 from bucketline.storage.transfer import is_gcs
 

@@ -5,7 +5,7 @@ from contextlib import closing
 from typing import BinaryIO, cast
 
 from bucketline.core.errors import BadData
-from bucketline.storage.retry import rereading
+from bucketline.core.retry import rereading
 from bucketline.storage.store import Checksum, ObjectInfo, Store, checksum_of
 
 _GZIP_MAGIC = b"\x1f\x8b"
@@ -55,7 +55,7 @@ def _stored(store: Store, info: ObjectInfo) -> Chunks:
 
 
 def _decoded(store: Store, info: ObjectInfo) -> Chunks:
-    from bucketline.formats.wrappers.gzip_layer import gunzip
+    from bucketline.formats.compression.gzip import gunzip
 
     with store.open(info) as download:
         if download.transcoded:

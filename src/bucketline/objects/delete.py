@@ -8,7 +8,7 @@ from bucketline.core.operation import operation
 from bucketline.objects.bulk import ObjectFailure, Rehearsable, summary_of, work_through
 from bucketline.objects.options import DeleteOptions
 from bucketline.objects.selection import Filter, select
-from bucketline.storage.address import Address, resolve
+from bucketline.storage.locations import Address, resolve
 from bucketline.storage.store import ObjectInfo, Store, find
 
 log = logging.getLogger(__name__)

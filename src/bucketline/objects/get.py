@@ -17,15 +17,15 @@ from bucketline.core import progress
 from bucketline.core.errors import DiskError, LimitExceeded, NotFound, UsageError
 from bucketline.core.operation import operation
 from bucketline.core.results import Result, Timestamp
+from bucketline.core.retry import rereading
 from bucketline.objects import pipes
 from bucketline.objects.content import ChunkReader, Chunks, content_of, is_saved_as
 from bucketline.objects.content_types import content_type_of
-from bucketline.objects.if_exists import IfExists, Write, WriteIntent, Writer
 from bucketline.objects.options import GetOptions
 from bucketline.objects.selection import as_text, shared_start
-from bucketline.storage.address import Address, is_state, resolve
 from bucketline.storage.connection import AccessOptions
-from bucketline.storage.retry import rereading
+from bucketline.storage.if_exists import IfExists, Write, WriteIntent, Writer
+from bucketline.storage.locations import Address, is_state, resolve
 from bucketline.storage.store import CHUNK_BYTES, ObjectInfo, objects_under
 
 STANDARD_OUTPUT = "-"

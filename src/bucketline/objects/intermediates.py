@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING
 from bucketline.core import deadline
 from bucketline.core.errors import BucketlineError, PermissionDenied, Stopped, Unavailable
 from bucketline.core.pools import Pool
-from bucketline.storage.address import STATE_FOLDER, Address
+from bucketline.storage.locations import STATE_FOLDER, Address
 from bucketline.storage.store import ABSENT, Attributes, ObjectInfo, Store, find, objects_under
 from bucketline.storage.transfer import discard, is_gcs
 
 if TYPE_CHECKING:
-    from bucketline.storage.gcs import GcsStore
+    from bucketline.storage.gcs.store import GcsStore
 
 PARTS_A_REQUEST = 32
 WORKERS = 32

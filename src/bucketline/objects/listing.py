@@ -10,7 +10,7 @@ from bucketline.core.results import Result, Timestamp
 from bucketline.objects.content_types import content_type_of
 from bucketline.objects.options import ListOptions
 from bucketline.objects.selection import as_text, require_folder
-from bucketline.storage.address import Address, resolve
+from bucketline.storage.locations import Address, resolve
 from bucketline.storage.store import ObjectInfo
 
 

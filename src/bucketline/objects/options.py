@@ -10,12 +10,12 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, mod
 
 from bucketline.cluster.options import ClusterOptions
 from bucketline.core.options import NO_FLAG, ByteSize, Flag, HeaderText, LocalPath, Options, Pairs, base_folder
-from bucketline.objects.if_exists import IfExists, WriteIntent
-from bucketline.objects.outbox.options import ForwardingOptions, OutboxFolder
 from bucketline.objects.sign_options import Lifetime
-from bucketline.storage.address import Address
+from bucketline.outbox.options import ForwardingOptions, OutboxFolder
 from bucketline.storage.connection import DISCOVERY_LIMIT, AccessOptions, Location, Place, scheme_of
-from bucketline.storage.kms import NO_KEY
+from bucketline.storage.gcs.kms import NO_KEY
+from bucketline.storage.if_exists import IfExists, WriteIntent
+from bucketline.storage.locations import Address
 from bucketline.storage.paths import checked_path
 
 

@@ -13,7 +13,7 @@ from bucketline.core.exact_json import exact_json
 from bucketline.objects import pipes
 from bucketline.objects.content_types import UNKNOWN
 from bucketline.objects.options import PutOptions
-from bucketline.storage.folder import FolderStore
+from bucketline.storage.local.store import FolderStore
 from bucketline.storage.store import CHUNK_BYTES, Checksum, Readable, checksum_of, start_of
 
 REPLAYABLE_BYTES = 16 << 20

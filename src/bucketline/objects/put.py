@@ -7,14 +7,14 @@ from bucketline.core import progress
 from bucketline.core.errors import BucketlineError, UsageError
 from bucketline.core.operation import operation
 from bucketline.core.results import Result
+from bucketline.core.retry import rereading
 from bucketline.objects.content_types import content_type_of
-from bucketline.objects.if_exists import IfExists, Write, WriteIntent, Writer, Written
 from bucketline.objects.options import PutOptions
 from bucketline.objects.payloads import Payload, payload_of
-from bucketline.storage.address import Address, resolve
-from bucketline.storage.kms import NO_KEY
-from bucketline.storage.names import check_name
-from bucketline.storage.retry import rereading
+from bucketline.storage.gcs.kms import NO_KEY
+from bucketline.storage.gcs.names import check_name
+from bucketline.storage.if_exists import IfExists, Write, WriteIntent, Writer, Written
+from bucketline.storage.locations import Address, resolve
 from bucketline.storage.store import Attributes, ObjectInfo, Readable, holds
 
 log = logging.getLogger(__name__)
@@ -43,7 +43,7 @@ def put(options: PutOptions) -> PutResult:
         if options.outbox is None:
             written = _upload(dest, payload, attributes, options.if_exists, options.intent)
         else:
-            from bucketline.objects.outbox.put import forward  # Most uploads need no database.
+            from bucketline.objects.queued_put import forward  # Most uploads need no database.
 
             written = forward(dest, payload, attributes, options)
     result = _describe(written, attributes)

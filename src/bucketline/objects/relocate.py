@@ -5,17 +5,17 @@ from functools import partial
 from itertools import filterfalse
 
 from bucketline.cluster.batches import in_batches
-from bucketline.cluster.joining import refuse_unshared, workers_for
+from bucketline.cluster.connect import refuse_unshared, workers_for
 from bucketline.core import progress
 from bucketline.core.errors import BucketlineError, UsageError
 from bucketline.core.operation import operation
 from bucketline.objects.bulk import WORKERS, ObjectFailure, Rehearsable, Tally, summary_of, work_through
-from bucketline.objects.if_exists import BulkWriter
 from bucketline.objects.options import RelocateOptions
 from bucketline.objects.relocation import Relocation
 from bucketline.objects.selection import Filter, folder_of, select
-from bucketline.storage.address import resolve
-from bucketline.storage.kms import refuse_local_key
+from bucketline.storage.gcs.kms import refuse_local_key
+from bucketline.storage.if_exists import BulkWriter
+from bucketline.storage.locations import resolve
 from bucketline.storage.store import ObjectInfo
 
 DISK_WORKERS = 8

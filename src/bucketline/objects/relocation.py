@@ -10,13 +10,13 @@ from functools import partial
 from msgspec.structs import replace
 
 from bucketline.core.errors import AlreadyExists, BucketlineError, InvalidRequest, NotFound, PermissionDenied
+from bucketline.core.retry import rereading
 from bucketline.objects.content import ChunkReader, content_of, is_saved_as
 from bucketline.objects.content_types import content_type_of
-from bucketline.objects.if_exists import BulkWriter, Write, WriteIntent, stable_id
-from bucketline.storage.address import Address
-from bucketline.storage.kms import NO_KEY, lacks_key
-from bucketline.storage.open_files import being_written
-from bucketline.storage.retry import rereading
+from bucketline.storage.gcs.kms import NO_KEY, lacks_key
+from bucketline.storage.if_exists import BulkWriter, Write, WriteIntent, stable_id
+from bucketline.storage.local.open_files import being_written
+from bucketline.storage.locations import Address
 from bucketline.storage.store import ABSENT, CHUNK_BYTES, ObjectInfo, checksum_of, find, holds
 from bucketline.storage.transfer import copy_object, discard, move_object, one_identity
 

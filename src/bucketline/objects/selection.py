@@ -8,7 +8,7 @@ from pathlib import Path
 
 from bucketline.core.errors import NotFound, UsageError
 from bucketline.objects.options import Filters
-from bucketline.storage.address import STATE_FOLDER, Address, is_state
+from bucketline.storage.locations import STATE_FOLDER, Address, is_state
 from bucketline.storage.masks import MaskFilter
 from bucketline.storage.store import ObjectInfo, objects_under
 

@@ -13,12 +13,12 @@ from bucketline.core.errors import PermissionDenied, UsageError
 from bucketline.core.operation import operation
 from bucketline.core.results import Result, Timestamp
 from bucketline.objects.sign_options import SignOptions, checked_lifetime
-from bucketline.storage.address import Address, resolve
 from bucketline.storage.credentials import Credentials
+from bucketline.storage.locations import Address, resolve
 from bucketline.storage.transfer import is_gcs
 
 if TYPE_CHECKING:
-    from bucketline.storage.identity import Identity
+    from bucketline.storage.gcs.identity import Identity
 
 IAM_KEY_LIFETIME = 12 * 3600
 
@@ -44,8 +44,8 @@ def sign(options: SignOptions) -> SignResult:
 
 def _key_of_the_environment() -> "Identity | None":
     """Default credentials are never sent to an emulator, but signing with a key sends nothing."""
-    from bucketline.storage.credential_sources import read_json_file
-    from bucketline.storage.identity import identity_of
+    from bucketline.storage.gcs.credential_sources import read_json_file
+    from bucketline.storage.gcs.identity import identity_of
 
     if not (named := os.environ.get("GOOGLE_APPLICATION_CREDENTIALS")):
         return None
@@ -55,7 +55,7 @@ def _key_of_the_environment() -> "Identity | None":
 
 def signed_url(address: Address, method: str, seconds: float, *, create_only: bool = False) -> str:
     """Sign with the identity's key, or else through IAM. Neither checks that the object exists or may be reached."""
-    from bucketline.storage.identity import cannot_sign  # Loads google-auth.
+    from bucketline.storage.gcs.identity import cannot_sign  # Loads google-auth.
 
     store = address.store
     if not is_gcs(store):

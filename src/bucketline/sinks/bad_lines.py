@@ -7,8 +7,8 @@ from pathlib import Path
 
 from bucketline.core import deadline, disk
 from bucketline.core.errors import disk_error
-from bucketline.objects.outbox import space
-from bucketline.objects.outbox.schema import REJECTED_FOLDER, database_path, private_folder, private_opener
+from bucketline.outbox import space
+from bucketline.outbox.schema import REJECTED_FOLDER, database_path, private_folder, private_opener
 
 log = logging.getLogger(__name__)
 

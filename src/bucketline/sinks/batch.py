@@ -11,17 +11,17 @@ from pathlib import Path
 from typing import Any, NoReturn, cast
 
 from bucketline.core.errors import BadData, InvalidRequest, UsageError
-from bucketline.formats.batch import JsonBatch
-from bucketline.formats.output.partition import Partitioner
-from bucketline.objects.if_exists import WriteIntent
-from bucketline.objects.outbox.parcel import Draft, Parcel, Piece
-from bucketline.sinks.naming import KINDS, batch_folder, batch_key
+from bucketline.formats.object_names import KINDS, batch_folder, batch_key
+from bucketline.outbox.pending import Draft, Parcel, Piece
+from bucketline.records.batch import JsonBatch
+from bucketline.records.partitions.partitioner import Partitioner
 from bucketline.sinks.options import BatchSinkOptions
 from bucketline.sinks.records import Reject, json_line
 from bucketline.sinks.sink import Sink
-from bucketline.storage.address import resolve
 from bucketline.storage.connection import Location
-from bucketline.storage.names import check_name
+from bucketline.storage.gcs.names import check_name
+from bucketline.storage.if_exists import WriteIntent
+from bucketline.storage.locations import resolve
 
 MOST_OPEN_BATCHES = 1000
 

@@ -9,19 +9,19 @@ from typing import Any
 
 from bucketline.core import deadline
 from bucketline.core.errors import BadData, InvalidRequest, Unavailable, UsageError
-from bucketline.formats.bad_rows import shown
-from bucketline.formats.batch import JsonBatch
-from bucketline.formats.output.partition import Lookup
-from bucketline.formats.output.partition_values import members, scalar_text
-from bucketline.objects.if_exists import WriteIntent
-from bucketline.objects.outbox.parcel import Parcel
+from bucketline.outbox.pending import Parcel
+from bucketline.records.bad_rows import shown
+from bucketline.records.batch import JsonBatch
+from bucketline.records.partitions.partitioner import Lookup
+from bucketline.records.partitions.values import members, scalar_text
 from bucketline.sinks.options import MessageSinkOptions, leaves_folder
 from bucketline.sinks.records import Reject, as_bytes, json_line
 from bucketline.sinks.sink import Sink
 from bucketline.sinks.transaction import Transaction
-from bucketline.storage.address import is_state, resolve
 from bucketline.storage.connection import Location
-from bucketline.storage.names import check_name
+from bucketline.storage.gcs.names import check_name
+from bucketline.storage.if_exists import WriteIntent
+from bucketline.storage.locations import is_state, resolve
 from bucketline.storage.store import Attributes
 
 REMEMBERED_FOLDERS = 10_000

@@ -5,10 +5,10 @@ from typing import Annotated, Any, Self
 from pydantic import Field, field_validator, model_validator
 
 from bucketline.core.options import NO_FLAG, ByteSize, Duration, Flag, HeaderText, LocalPath, Options
-from bucketline.formats.output.partition_options import PartitionOptions
-from bucketline.objects.if_exists import IfExists, WriteIntent
-from bucketline.objects.outbox.options import CONCURRENCY, Concurrency, ForwardingOptions
+from bucketline.outbox.options import CONCURRENCY, Concurrency, ForwardingOptions
+from bucketline.records.partitions.options import PartitionOptions
 from bucketline.storage.connection import AccessOptions, Place
+from bucketline.storage.if_exists import IfExists, WriteIntent
 
 
 def leaves_folder(name: str) -> bool:

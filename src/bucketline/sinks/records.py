@@ -8,8 +8,8 @@ import msgspec
 
 from bucketline.core.errors import BadData
 from bucketline.core.exact_json import exact_json
-from bucketline.formats.batch import JsonBatch
-from bucketline.formats.readers.json.syntax import explain, validate
+from bucketline.formats.json.syntax import explain, validate
+from bucketline.records.batch import JsonBatch
 
 Reject = Callable[[int, str], None]
 """Takes a record's number and what is wrong with it."""

@@ -14,16 +14,16 @@ from pydantic import PrivateAttr
 from bucketline.core import deadline
 from bucketline.core.errors import BucketlineError, DiskError, LimitExceeded, Stopped, UsageError
 from bucketline.core.results import Result
-from bucketline.formats.batch import JsonBatch
-from bucketline.objects.if_exists import Written
-from bucketline.objects.outbox.courier import Courier
-from bucketline.objects.outbox.delivery import Outcome
-from bucketline.objects.outbox.parcel import Parcel
-from bucketline.objects.outbox.route import route_to
+from bucketline.outbox.delivery import Outcome
+from bucketline.outbox.outbox import Courier
+from bucketline.outbox.pending import Parcel
+from bucketline.outbox.route import route_to
+from bucketline.records.batch import JsonBatch
 from bucketline.sinks import termination
 from bucketline.sinks.options import SinkOptions
 from bucketline.sinks.records import Reject
-from bucketline.storage.address import Address
+from bucketline.storage.if_exists import Written
+from bucketline.storage.locations import Address
 
 LISTED_KEYS = 1000
 

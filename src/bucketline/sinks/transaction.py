@@ -8,9 +8,9 @@ from types import TracebackType
 from bucketline.core import deadline
 from bucketline.core.errors import BucketlineError, InvalidRequest, PreconditionFailed
 from bucketline.core.pools import Pool
-from bucketline.objects.if_exists import Written
-from bucketline.objects.outbox.delivery import Sender
-from bucketline.objects.outbox.parcel import Parcel
+from bucketline.outbox.delivery import Sender
+from bucketline.outbox.pending import Parcel
+from bucketline.storage.if_exists import Written
 from bucketline.storage.store import ObjectInfo, Store, find
 from bucketline.storage.transfer import discard
 

@@ -7,8 +7,8 @@ from contextlib import ExitStack, suppress
 from bucketline.core import deadline, progress
 from bucketline.core.errors import BadData, BucketlineError, LimitExceeded, Stopped, UsageError
 from bucketline.core.operation import operation
-from bucketline.objects.outbox.schema import outbox_folder
 from bucketline.objects.pipes import unless_stopped
+from bucketline.outbox.schema import outbox_folder
 from bucketline.sinks.bad_lines import BadLines
 from bucketline.sinks.batch import BatchSink
 from bucketline.sinks.message import MessageSink

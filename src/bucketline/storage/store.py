@@ -11,7 +11,7 @@ import msgspec
 
 from bucketline.core import deadline
 from bucketline.core.errors import AlreadyExists, BucketlineError, NotFound
-from bucketline.storage.retry import rereading
+from bucketline.core.retry import rereading
 
 ABSENT = 0
 """As `if_generation`: the name must be free."""

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, TypeGuard
 from msgspec.structs import replace
 
 from bucketline.core.errors import NotFound, PreconditionFailed
-from bucketline.storage.kms import key_for_copy
-from bucketline.storage.retry import rereading
+from bucketline.core.retry import rereading
+from bucketline.storage.gcs.kms import key_for_copy
 from bucketline.storage.store import ABSENT, CannotMove, ObjectInfo, Store
 
 if TYPE_CHECKING:
-    from bucketline.storage.gcs import GcsStore
+    from bucketline.storage.gcs.store import GcsStore
 
 _LOCATION_BOUND_CLASSES = ("MULTI_REGIONAL", "REGIONAL")
 """Old names of STANDARD, each legal in one kind of location only."""

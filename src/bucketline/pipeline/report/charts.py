@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from bucketline.pipeline.history import RunRecord
+from bucketline.pipeline.run.history import RunRecord
 
 WIDTH, HEIGHT = 540, 176
 LEFT, TOP, BOTTOM = 50, 10, 150

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from bucketline.pipeline.model import Node
+from bucketline.pipeline.config.model import Node
 
 BOX_WIDTH, BOX_HEIGHT = 180, 74
 GAP = 46

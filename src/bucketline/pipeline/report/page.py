@@ -11,12 +11,12 @@ from bucketline.core.disk import write_durably
 from bucketline.core.errors import UsageError
 from bucketline.core.operation import operation
 from bucketline.core.results import Result
-from bucketline.pipeline.document import Mistake
-from bucketline.pipeline.history import History, RunRecord
-from bucketline.pipeline.model import Pipeline
-from bucketline.pipeline.options import ReportOptions
-from bucketline.pipeline.parse import parse
+from bucketline.pipeline.config.document import Mistake
+from bucketline.pipeline.config.model import Pipeline
+from bucketline.pipeline.config.options import ReportOptions
+from bucketline.pipeline.config.parse import parse
 from bucketline.pipeline.report import charts, diagram
+from bucketline.pipeline.run.history import History, RunRecord
 
 _GENERATOR = b'<meta name="generator" content="bucketline">'
 

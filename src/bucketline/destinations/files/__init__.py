@@ -1,0 +1,1 @@
+"""Loads as objects in a bucket or folder."""

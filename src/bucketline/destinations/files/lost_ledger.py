@@ -1,0 +1,42 @@
+"""Refusing a destination whose ledger is elsewhere or gone, since every file would be new to it."""
+
+import re
+import shlex
+import uuid
+from contextlib import suppress
+
+from bucketline.core.errors import DiskError, PermissionDenied, UsageError
+from bucketline.formats.object_names import KINDS
+from bucketline.storage.if_exists import stable_id
+from bucketline.storage.locations import Address
+from bucketline.storage.store import ObjectInfo, objects_under
+
+_DATED_NAME = r"[^/]*\d{4}/\d\d/\d\d/\d\d-\d\d-\d\d-[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+
+
+def find_output(dest: Address, object_prefix: str = "") -> ObjectInfo | None:
+    """An object that a load has published here. Those in other subfolders belong to destinations of their own."""
+    subfolder = re.escape(object_prefix[: object_prefix.rfind("/") + 1])
+    extensions = "|".join(re.escape(kind.extension) for kind in KINDS.values())
+    name = re.compile(f"(?:{subfolder})?(?:[^/]+=[^/]*/)*{_DATED_NAME}(?:{extensions})")
+    # With --state, an identity need only create objects here, and on a cluster only the workers need one.
+    with suppress(PermissionDenied, UsageError, DiskError):
+        for info in objects_under(dest.store, dest.key):
+            if name.fullmatch(info.key, len(dest.key)) and not _is_from_sink(info):
+                return info
+    return None
+
+
+def _is_from_sink(info: ObjectInfo) -> bool:
+    """`write` gives the same kind of names and keeps no ledger, but derives each name from its write id."""
+    return info.write_id is not None and str(uuid.UUID(stable_id(info.write_id, "name"), version=4)) in info.key
+
+
+def no_ledger(evidence: str, ledger: str, reset_words: list[str], *, takes_state: bool) -> UsageError:
+    forgotten = "If earlier runs had --state, pass the same one. " if takes_state else ""
+    return UsageError(
+        f"{evidence}, but {ledger} is empty, so files that were loaded before would load again. {forgotten}"
+        "If the ledger is gone and the present files are all loaded, run once with --baseline. To start afresh, "
+        "remove the old records; or keep them, and run: "
+        f"bucketline reset {shlex.join(reset_words)} --all --yes"
+    )

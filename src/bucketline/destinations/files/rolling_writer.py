@@ -1,0 +1,183 @@
+"""Cutting a stream of records into objects, and uploading them while more are being made."""
+
+import math
+import uuid
+from collections.abc import Iterator
+from concurrent.futures import Future
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+from zlib_ng import gzip_ng
+
+from bucketline.core.pools import Pool
+from bucketline.core.scratch import SMALL_BYTES, Allowance, Scratch
+from bucketline.formats.object_names import KINDS, batch_key
+from bucketline.ledger.entries import Output
+from bucketline.records.batch import Batch, TableBatch
+from bucketline.storage.locations import Address
+from bucketline.storage.store import ObjectInfo
+from bucketline.storage.transfer import discard
+
+if TYPE_CHECKING:
+    from bucketline.formats.parquet.writer import ParquetEncoder
+
+IN_MEMORY_BYTES = 64 << 20
+"""For all the objects of a load that are not uploaded yet."""
+OPEN_OBJECTS = 1000
+OPEN_BYTES = 64 << 20
+"""With several partitions open, the largest object is closed early to stay within these two."""
+
+
+def undated(location: str) -> str:
+    """An output's location without its date and name, which is equal for the outputs of a partition."""
+    return location.rsplit("/", 3)[0][: -len("yyyy")]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How one kind of output is named and cut."""
+
+    folder: Address
+    format: str
+    object_size: int
+    batch_size: int | None = None
+    object_prefix: str = ""
+    holds_bad_rows: bool = False
+
+    def key(self, partition: str, time: datetime) -> str:
+        return batch_key(self.folder, self.object_prefix, partition, time, KINDS[self.format])
+
+
+@dataclass(frozen=True)
+class StagedOutput:
+    output: Output
+    info: ObjectInfo
+
+
+class _Object:
+    """An output that is still being written."""
+
+    def __init__(self, format: str, first: Batch, allowance: Allowance) -> None:
+        self.file = Scratch(allowance)
+        self.records = 0
+        self.size = 0
+        """Before compression."""
+        self._schema = None
+        self._parquet: ParquetEncoder | None = None
+        self._gzip = gzip_ng.GzipNGFile(fileobj=self.file, mode="wb", compresslevel=4) if format == "jsonl.gz" else None
+        if format == "parquet":
+            from bucketline.formats.parquet import writer as parquet_writer
+
+            assert isinstance(first, TableBatch)
+            self._schema = first.table.schema
+            self._parquet = parquet_writer.ParquetEncoder(self.file, self._schema)
+
+    def accepts(self, batch: Batch) -> bool:
+        return self._schema is None or (isinstance(batch, TableBatch) and batch.table.schema == self._schema)
+
+    def write(self, batch: Batch) -> None:
+        self.records += len(batch)
+        if self._parquet and isinstance(batch, TableBatch):
+            self._parquet.write(batch.table)
+            self.size += batch.nbytes
+        else:
+            self.size += (self._gzip or self.file).write(batch.to_ndjson())
+
+    def finish(self) -> int:
+        """Rewinds the file, and gives its length."""
+        if encoder := self._parquet or self._gzip:
+            encoder.close()
+        length = self.file.tell()
+        self.file.seek(0)
+        return length
+
+
+class Uploads:
+    """Puts finished objects into a load's staging folder."""
+
+    def __init__(self, staging: Address, small: Pool, large: Pool) -> None:
+        self.staging = staging
+        self.allowance = Allowance(IN_MEMORY_BYTES)
+        self._small = small
+        self._large = large
+        self._failure: BaseException | None = None
+
+    def start(self, finished: _Object, layout: Layout, key: str) -> Future[StagedOutput]:
+        if self._failure:
+            raise self._failure
+        location = layout.folder.store.url(key)
+        output = Output(uuid.uuid4().hex, location, finished.records, finished.finish(), layout.holds_bad_rows)
+
+        def upload() -> StagedOutput:
+            with closing(finished.file) as file:
+                staged_key, attributes = self.staging.key + output.staged_as, KINDS[layout.format].attributes
+                info = self.staging.store.put(staged_key, file, attributes=attributes, unique=True)
+            return StagedOutput(output, info)
+
+        future = (self._small if output.size <= SMALL_BYTES else self._large).submit(upload)
+        future.add_done_callback(self._note)
+        return future
+
+    def _note(self, future: Future[StagedOutput]) -> None:
+        self._failure = self._failure or future.exception()
+
+
+@contextmanager
+def uploading(staging: Address) -> Iterator[Uploads]:
+    # Small objects wait on latency, so many go at once; each large one holds a part in memory.
+    with Pool(32, backlog=0) as small, Pool(3, backlog=1) as large:
+        yield Uploads(staging, small, large)
+
+
+class Outputs:
+    """The objects that one file, or a load's small files together, are written to."""
+
+    def __init__(self, layout: Layout, uploads: Uploads, time: datetime) -> None:
+        self._layout = layout
+        self._uploads = uploads
+        self._time = time
+        self._open: dict[str, _Object] = {}
+        self._open_bytes = 0
+        self.sealed: list[Future[StagedOutput]] = []
+
+    def write(self, partition: str, batch: Batch) -> None:
+        record_size = max(batch.nbytes / max(len(batch), 1), 1)
+        done = 0
+        while done < len(batch):
+            target = self._object_for(partition, batch)
+            room = math.ceil((self._layout.object_size - target.size) / record_size)
+            count = min(len(batch) - done, room, (self._layout.batch_size or 1 << 62) - target.records)
+            self._open_bytes -= target.size
+            target.write(batch if count == len(batch) else batch.slice(done, count))
+            self._open_bytes += target.size
+            done += count
+            if target.records == self._layout.batch_size or target.size >= self._layout.object_size:
+                self._seal(partition)
+        if len(self._open) > OPEN_OBJECTS or (len(self._open) > 1 and self._open_bytes > OPEN_BYTES):
+            self._seal(max(self._open, key=lambda name: self._open[name].size))
+
+    def close(self) -> None:
+        for partition in list(self._open):
+            self._seal(partition)
+
+    def discard(self) -> None:
+        for unfinished in self._open.values():
+            unfinished.finish()
+            unfinished.file.close()
+        for future in self.sealed:
+            discard(self._uploads.staging.store, future.result().info)
+        self._open, self.sealed = {}, []
+
+    def _object_for(self, partition: str, batch: Batch) -> _Object:
+        if partition in self._open and not self._open[partition].accepts(batch):
+            self._seal(partition)
+        if partition not in self._open:
+            self._open[partition] = _Object(self._layout.format, batch, self._uploads.allowance)
+        return self._open[partition]
+
+    def _seal(self, partition: str) -> None:
+        finished = self._open.pop(partition)
+        self._open_bytes -= finished.size
+        self.sealed.append(self._uploads.start(finished, self._layout, self._layout.key(partition, self._time)))

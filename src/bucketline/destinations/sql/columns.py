@@ -1,0 +1,69 @@
+"""A table's columns, described by the values that they hold unchanged."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import pyarrow as pa
+
+from bucketline.records.arrow.column_types import STRING, is_json, storable
+
+Kind = Literal[
+    "text", "json", "integer", "decimal", "float", "boolean", "date", "time", "timestamp", "uuid", "binary",
+    "affinity", "nested", "other",
+]  # fmt: skip
+
+
+@dataclass(frozen=True)
+class ColumnType:
+    """`affinity` is SQLite's NUMERIC. Only the database can tell what a `nested` or `other` type holds."""
+
+    sql: str
+    kind: Kind
+    wire: pa.DataType = STRING
+    """What the database is sent. It parses text, which has been checked to mean one thing only."""
+    size: int | None = None
+    """The most characters, or the most digits before the point."""
+    scale: int | None = None
+    """The most digits after the point."""
+    zoned: bool | None = None
+    """Whether a timestamp has a zone. None if it may or may not."""
+    holds_nul: bool = True
+    holds_nan: bool = True
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    type: ColumnType
+    nullable: bool = True
+    has_default: bool = False
+
+
+def is_binary(kind: pa.DataType) -> bool:
+    tests = (pa.types.is_binary, pa.types.is_large_binary, pa.types.is_fixed_size_binary, pa.types.is_binary_view)
+    return any(test(kind) for test in tests)
+
+
+def standard_type(kind: pa.DataType) -> str:
+    """The SQL type of a new column for such values. A database may call it something else."""
+    kind = storable(kind)
+    if is_json(kind) or pa.types.is_nested(kind):
+        return "JSON"
+    if kind == pa.uint64():
+        return "DECIMAL(20,0)"
+    if pa.types.is_decimal(kind) and 0 <= kind.scale <= kind.precision:
+        return f"DECIMAL({kind.precision},{kind.scale})"
+    if pa.types.is_timestamp(kind):
+        return "TIMESTAMP WITH TIME ZONE" if kind.tz else "TIMESTAMP"
+    return next((name for applies, name in _PLAIN_TYPES if applies(kind)), "TEXT")
+
+
+_PLAIN_TYPES = [
+    (pa.types.is_integer, "BIGINT"),
+    (pa.types.is_floating, "DOUBLE PRECISION"),
+    (pa.types.is_boolean, "BOOLEAN"),
+    (pa.types.is_date, "DATE"),
+    (pa.types.is_time, "TIME"),
+    (is_binary, "BLOB"),
+    (lambda kind: isinstance(kind, pa.UuidType), "UUID"),
+]

@@ -1,0 +1,238 @@
+"""What loading needs of a database, and what the three have in common."""
+
+import json
+import logging
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, wait
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+
+from bucketline.core import deadline
+from bucketline.core.errors import BadData, BucketlineError, UsageError
+from bucketline.destinations.sql.url import DatabaseUrl
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from bucketline.destinations.sql.columns import Column, ColumnType
+
+T = TypeVar("T")
+
+POLL_SECONDS = 0.05
+_PATIENCE_POLLS = 40
+_ABORT_SECONDS = 5
+_DRIVERS = {
+    "duckdb": ("duckdb_database", "DuckDb", "duckdb"),
+    "sqlite": ("sqlite_database", "Sqlite", None),
+    "postgresql": ("postgres_database", "Postgres", "postgres"),
+}
+
+log = logging.getLogger(__name__)
+
+
+class Busy(BucketlineError):
+    """Another process has locked the database's file. The same call is worth repeating."""
+
+
+class Refused(BadData):
+    """The database would not take some row or column, for example because of a constraint."""
+
+    @classmethod
+    def quoting(cls, words: str) -> "Refused":
+        """The database's own words may hold a row. In quotes, as any value is, they stay out of a run's history."""
+        return cls("the database says " + json.dumps(words.replace('"', "'"), ensure_ascii=False))
+
+
+def quote(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def listed(names: Sequence[str]) -> str:
+    return ", ".join(map(quote, names))
+
+
+@dataclass(frozen=True)
+class TableName:
+    schema: str
+    name: str
+
+
+def database_at(url: DatabaseUrl) -> "Database":
+    """Connects to nothing yet."""
+    module, name, extra = _DRIVERS[url.engine]
+    try:
+        kind: type[Database] = getattr(import_module(f"{__package__}.{module}"), name)
+    except ModuleNotFoundError as missing:
+        remedy = f'In bucketline\'s folder, run: pip install ".[{extra}]"' if extra else "Use a Python that has it."
+        raise UsageError(f"{url.engine}:// needs {missing.name}, which is not installed. {remedy}") from None
+    return kind(url)
+
+
+class Database(ABC):
+    """For one thread. It is connected only within `reading` or `writing`, so others get their turn in between."""
+
+    driver_error: ClassVar[type[Exception]]
+    temporary_schema: ClassVar[str]
+    temporary_clause: ClassVar[str] = ""
+    longest_name: ClassVar[int | None] = None
+    """In bytes."""
+    indexes_keys: ClassVar[bool] = True
+
+    def __init__(self, url: DatabaseUrl) -> None:
+        self.url = url
+        self._connection: Any = None
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Creates nothing. Within `writing`, it is part of that transaction."""
+        if self._connection is not None:
+            yield
+            return
+        with self._connected(writable=False):
+            yield
+
+    @contextmanager
+    def writing(self, table: TableName) -> Iterator[None]:
+        """One transaction, under a lock on `table`. Nested, it is part of the outer one."""
+        if self._connection is not None:
+            yield
+            return
+        with self._connected(writable=True):  # Disconnecting rolls back.
+            self._begin(table)
+            yield
+            self.execute("COMMIT")
+
+    def execute(self, sql: str, *values: str | int) -> None:
+        """`values` stand in for $1, $2 and so on."""
+        self.query(sql, *values)
+
+    def query(self, sql: str, *values: str | int) -> list[tuple[Any, ...]]:
+        return self._call(lambda connection: self._query(connection, sql, values))
+
+    def sql_name(self, table: TableName) -> str:
+        return f"{quote(table.schema)}.{quote(table.name)}"
+
+    def identity(self, table: TableName) -> str:
+        """The same for every spelling that means this table of its schema."""
+        return table.name.encode().lower().decode()
+
+    def create_shared(self, table: TableName, definition: str) -> None:
+        """Create a table, unless it exists. Loads into other tables may be doing the same."""
+        self.execute(f"CREATE TABLE IF NOT EXISTS {self.sql_name(table)} ({definition})")
+
+    def create_temporary(self, name: str, definition: str) -> TableName:
+        self.execute(f"CREATE TEMPORARY TABLE {quote(name)} ({definition}) {self.temporary_clause}")
+        return TableName(self.temporary_schema, name)
+
+    def check_constraints(self) -> None:  # noqa: B027
+        """Raise Refused now for what would otherwise fail the commit."""
+
+    def delete(self, table: TableName, condition: str) -> None:
+        """Raises Refused if any other row would be deleted or changed with them."""
+        self.execute(f"DELETE FROM {self.sql_name(table)} WHERE {condition}")
+
+    def echo(self, kind: "ColumnType", texts: list[str]) -> list[str | None]:
+        """What each text reads as once stored, or None if it is refused. Any thread may call this."""
+        if not texts:
+            return []
+        other = type(self)(self.url)
+        with other.reading():
+            return other._echo(kind, texts)
+
+    @abstractmethod
+    def locate(self, schema: str | None, name: str) -> TableName: ...
+
+    @abstractmethod
+    def exists(self, table: TableName) -> bool: ...
+
+    @abstractmethod
+    def columns(self, table: TableName) -> list["Column"]:
+        """None at all if there is no such table."""
+
+    @abstractmethod
+    def new_type(self, standard: str) -> "ColumnType":
+        """This database's form of one of the types that `standard_type` names."""
+
+    @abstractmethod
+    def append(self, table: TableName, columns: Sequence["Column"], rows: "pa.Table") -> None:
+        """`rows` holds the values of `columns`, in their order and in their wire types."""
+
+    @abstractmethod
+    def _connect(self, writable: bool) -> Any: ...
+
+    @abstractmethod
+    def _begin(self, table: TableName) -> None: ...
+
+    @abstractmethod
+    def _query(self, connection: Any, sql: str, values: Sequence[str | int]) -> list[tuple[Any, ...]]: ...
+
+    @abstractmethod
+    def _interrupt(self, connection: Any) -> None: ...
+
+    @abstractmethod
+    def _translate(self, error: Any) -> BucketlineError: ...
+
+    def _echo(self, kind: "ColumnType", texts: list[str]) -> list[str | None]:
+        return [None] * len(texts)
+
+    @contextmanager
+    def _connected(self, writable: bool) -> Iterator[None]:
+        self._connection = self._call(lambda _: self._connect(writable))
+        try:
+            yield
+        finally:
+            connection, self._connection = self._connection, None
+            if connection is not None:
+                with suppress(self.driver_error):  # What was committed stands, and the rest is rolled back.
+                    connection.close()
+
+    def _call(self, work: Callable[[Any], T]) -> T:
+        """Wait out other processes' locks, for as long as the deadline allows."""
+        polls = 0
+        while True:
+            deadline.check()
+            try:
+                return self._interruptibly(work)
+            except self.driver_error as error:
+                # Not chained: the driver's own text may hold the password.
+                if not isinstance(failure := self._translate(error), Busy):
+                    raise failure from None
+            if (polls := polls + 1) == _PATIENCE_POLLS:
+                log.warning("Waiting for %s, which another process is using.", self.url)
+            deadline.sleep(POLL_SECONDS)
+
+    def _interruptibly(self, work: Callable[[Any], T]) -> T:
+        """A thread inside a driver sees neither deadline nor signal, so another one does the work."""
+        outcome: Future[T] = Future()
+        connection = self._connection
+
+        def run() -> None:
+            try:
+                outcome.set_result(work(connection))
+            except BaseException as error:
+                outcome.set_exception(error)
+
+        try:
+            threading.Thread(target=run, daemon=True).start()
+            while not wait([outcome], POLL_SECONDS).done:
+                deadline.check()
+        except BaseException:
+            self._connection = None
+            # A server that has stopped answering would hold up the cancellation as well.
+            aborting = threading.Thread(target=self._abort, args=(connection, outcome), daemon=True)
+            aborting.start()
+            aborting.join(_ABORT_SECONDS)
+            raise
+        return outcome.result()
+
+    def _abort(self, connection: Any, outcome: "Future[Any]") -> None:
+        while not wait([outcome], POLL_SECONDS).done:
+            if connection is not None:
+                with suppress(self.driver_error):
+                    self._interrupt(connection)
+        with suppress(self.driver_error, OSError):
+            (outcome.result() if connection is None else connection).close()

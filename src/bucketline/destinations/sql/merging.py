@@ -1,0 +1,91 @@
+"""Merging a load's files into a table by key, in their order."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import pyarrow as pa
+
+from bucketline.destinations.sql.columns import Column
+from bucketline.destinations.sql.database import Refused, TableName, quote
+from bucketline.destinations.sql.load import Part, TableLoad
+from bucketline.destinations.sql.statements import definition
+
+
+class TooLate(Refused):
+    """Some files would change rows that may be from more recent ones."""
+
+    def __init__(self, newer: dict[str, str]) -> None:
+        super().__init__("some files are older than rows that they would change")
+        self.causes = {
+            location: f"{location}: It would change rows that may be from the more recent {other}, which cannot be "
+            "read again to tell. Deliver that file again too, or make this one the most recent: with a later name "
+            "under --pick name, and otherwise with a new upload."
+            for location, other in newer.items()
+        }
+
+
+class Merger:
+    def __init__(self, load: TableLoad, table: TableName, columns: dict[str, Column]) -> None:
+        self._load = load
+        self._database = load.database
+        self._target = load.database.sql_name(table)
+        self._columns = columns
+        self._aliases = {key: f"c{position}" for position, key in enumerate(columns)}
+        self._names = {key: quote(column.name) for key, column in columns.items()}
+        self._touched: str | None = None
+        """A table of the keys that the load has written so far, if a part of it `restores`."""
+        self._too_late: dict[str, str] = {}
+
+    def merge(self, keys: list[str], chunks: Iterator[pa.Table], part: Part) -> None:
+        """Write the columns `keys` of one or more files that are treated like `part`."""
+        database, target, aliases, names = self._database, self._target, self._aliases, self._names
+        source, primary = self._arrivals(keys, chunks), self._load.keys
+        listed = ", ".join(aliases[key] for key in primary)
+        # The empty branch lends the keys the table's collation, under which "a" and "A" may be one key.
+        collated = (
+            f"SELECT {', '.join(f'{names[key]} AS {aliases[key]}' for key in primary)}, 0 AS place FROM {target} "
+            f"WHERE 1 = 0 UNION ALL SELECT {listed}, place FROM {source}"
+        )
+        latest = f"SELECT max(place) FROM ({collated}) AS seen GROUP BY {listed}"
+        winners = f"(SELECT * FROM {source} WHERE place IN ({latest})) AS arrived"
+        same = " AND ".join(f"kept.{names[key]} = arrived.{aliases[key]}" for key in primary)
+        changes = ", ".join(f"{names[key]} = arrived.{aliases[key]}" for key in keys if key not in primary)
+        if part.behind and database.query(f"SELECT 1 FROM {winners} JOIN {target} AS kept ON {same} LIMIT 1"):
+            self._too_late[part.location] = part.behind
+        if changes:
+            own = f"({', '.join(f'kept.{names[key]}' for key in primary)})"
+            scope = f" AND {own} IN (SELECT {listed} FROM {self._touched_keys()})" if part.restores else ""
+            database.execute(f"UPDATE {target} AS kept SET {changes} FROM {winners} WHERE {same}{scope}")
+        if not part.restores:
+            database.execute(
+                f"INSERT INTO {target} ({', '.join(names[key] for key in keys)}) "
+                f"SELECT {', '.join(f'arrived.{aliases[key]}' for key in keys)} "
+                f"FROM {winners} LEFT JOIN {target} AS kept ON {same} WHERE kept.{names[primary[0]]} IS NULL"
+            )
+            if any(each.restores for each in self._load.parts):
+                database.execute(f"INSERT INTO {self._touched_keys()} SELECT {listed} FROM {source}")
+        database.execute(f"DROP TABLE {source}")
+
+    def finish(self) -> None:
+        if self._too_late:
+            raise TooLate(self._too_late)
+
+    def _arrivals(self, keys: list[str], chunks: Iterator[pa.Table]) -> str:
+        database = self._database
+        columns = [*self._aliased(keys), Column("place", database.new_type("BIGINT"))]
+        arrivals = database.create_temporary("_bucketline_arrivals", definition(columns))
+        count = 0
+        for chunk in chunks:
+            database.append(arrivals, columns, chunk.append_column("", pa.arange(count, count + len(chunk))))
+            count += len(chunk)
+        database.execute(f"ANALYZE {database.sql_name(arrivals)}")
+        return database.sql_name(arrivals)
+
+    def _touched_keys(self) -> str:
+        if self._touched is None:
+            table = self._database.create_temporary("_bucketline_touched", definition(self._aliased(self._load.keys)))
+            self._touched = self._database.sql_name(table)
+        return self._touched
+
+    def _aliased(self, keys: list[str]) -> list[Column]:
+        return [replace(self._columns[key], name=self._aliases[key]) for key in keys]

@@ -1,0 +1,1 @@
+"""Downloading and parsing many files at once."""

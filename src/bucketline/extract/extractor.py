@@ -1,0 +1,236 @@
+"""Reading many files at once, each to its verified end, so that a bad one fails alone."""
+
+import io
+import logging
+import os
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+from typing import Generic, Protocol, TypeVar
+
+from bucketline.core import progress
+from bucketline.core.errors import (
+    AuthenticationFailed,
+    BadData,
+    BucketlineError,
+    ChecksumMismatch,
+    Stopped,
+    Unavailable,
+)
+from bucketline.core.pools import Pool, read_ahead
+from bucketline.core.results import Failure
+from bucketline.core.retry import READS
+from bucketline.core.scratch import Allowance
+from bucketline.extract.reader import Readable, Reader
+from bucketline.formats.source import Findings, Origin
+from bucketline.ingestion.results import FileResult
+from bucketline.records.batch import BadRow, Batch
+from bucketline.storage.store import Checksum, Download, ObjectInfo, Store, read_bytes
+
+TINY_BYTES = 16 << 10
+"""Handing such a file to a parser's thread takes about as long as parsing it."""
+ALWAYS_PREFETCHED_BYTES = 512 << 10
+PREFETCHED_BYTES = 4 << 20
+"""Files up to this size are fetched whole ahead of their turn, as far as PREFETCH_ALLOWANCE goes."""
+PREFETCH_ALLOWANCE = 24 << 20
+FETCHERS = 64
+DOWNLOAD_AHEAD_BYTES = 8 << 20
+PARSERS = min(os.cpu_count() or 1, 3)
+OUTAGE_FILES = 8
+"""This many unavailable files in a row are an outage, not bad files."""
+
+log = logging.getLogger(__name__)
+
+
+class Receiver(Protocol):
+    """Takes in the records of one attempt at one file."""
+
+    on_bad_row: Callable[[BadRow], None] | None
+
+    def receive(self, batches: Iterator[Batch], findings: Findings) -> None:
+        """`findings` fill as the batches are drawn. Raising BadData fails the file; any other error ends the run."""
+
+    def discard(self) -> None:
+        """The file has failed, so nothing that was received may go further."""
+
+
+ReceiverT = TypeVar("ReceiverT", bound=Receiver)
+
+
+@dataclass
+class Taken(Generic[ReceiverT]):
+    info: ObjectInfo
+    location: str
+    receiver: ReceiverT | None = None
+    """Holds the file's records, unless there is an error."""
+    error: BucketlineError | None = None
+    crc32c: str = ""
+    notes: list[str] = field(default_factory=list)
+
+    def result(self, **counts: int | None) -> FileResult:
+        return FileResult.model_validate(
+            {
+                "location": self.location,
+                "generation": self.info.generation,
+                "error": self.error and Failure.of(self.error),
+                "notes": self.notes or None,
+                **counts,
+            }
+        )
+
+
+class _FileFailed(Exception):
+    """Tells a fault of the file from a fault of whatever receives it."""
+
+    def __init__(self, error: BucketlineError) -> None:
+        self.error = error
+
+
+@contextmanager
+def _blaming_the_file() -> Iterator[None]:
+    try:
+        yield
+    except (Stopped, AuthenticationFailed, OSError, MemoryError):
+        raise
+    except BucketlineError as error:
+        raise _FileFailed(error) from error
+    except Exception as error:  # One file that trips a parser must not hold up all the others for good.
+        log.debug("The traceback:", exc_info=True)
+        raise _FileFailed(BadData(f"It could not be parsed ({type(error).__name__}); --debug shows where.")) from error
+
+
+@contextmanager
+def intake(
+    store: Store,
+    files: Iterable[ObjectInfo],
+    reader: Reader,
+    receiver_for: Callable[[Origin], ReceiverT],
+    advance: progress.Advance = progress.ignore,
+) -> Iterator[Iterator[Taken[ReceiverT]]]:
+    """The outcome of each file, in the order of `files`."""
+    with (
+        Pool(FETCHERS if store.bucket else 2, backlog=0) as fetchers,
+        Pool(PARSERS, backlog=8) as parsers,
+    ):
+        taker = _Taker(store, reader, receiver_for, advance)
+        fetched = fetchers.in_order(taker.prefetch, files)
+        yield _unless_outage(parsers.in_order(taker.take, fetched, is_quick=lambda file: file[0].size <= TINY_BYTES))
+
+
+def _unless_outage(outcomes: Iterator[Taken[ReceiverT]]) -> Iterator[Taken[ReceiverT]]:
+    unavailable = 0
+    for taken in outcomes:
+        unavailable = unavailable + 1 if isinstance(taken.error, Unavailable) else 0
+        if taken.error and unavailable == OUTAGE_FILES:
+            raise taken.error
+        yield taken
+
+
+@dataclass
+class _Chunks:
+    """A stream for a reader that takes pieces of any size."""
+
+    chunks: Iterator[bytes]
+
+    def read(self, size: int, /) -> bytes:
+        return next(self.chunks, b"")
+
+
+def _charge(info: ObjectInfo) -> int:
+    return info.size if info.size > ALWAYS_PREFETCHED_BYTES else 0
+
+
+@dataclass
+class _Taker(Generic[ReceiverT]):
+    store: Store
+    reader: Reader
+    receiver_for: Callable[[Origin], ReceiverT]
+    advance: progress.Advance
+    allowance: Allowance = field(default_factory=lambda: Allowance(PREFETCH_ALLOWANCE))
+
+    def prefetch(self, info: ObjectInfo) -> tuple[ObjectInfo, bytes | BucketlineError | None]:
+        if info.size > PREFETCHED_BYTES or not self.allowance.take(_charge(info)):
+            return info, None
+        try:
+            with _blaming_the_file():
+                return info, read_bytes(self.store, info)
+        except _FileFailed as failed:
+            return info, failed.error
+
+    def take(self, fetched: tuple[ObjectInfo, bytes | BucketlineError | None]) -> Taken[ReceiverT]:
+        info, content = fetched
+        taken: Taken[ReceiverT] = Taken(info, self.store.url(info.key))
+        try:
+            if isinstance(content, BucketlineError):
+                raise _FileFailed(content)
+            if content is None:
+                self._stream(taken)
+            else:
+                taken.crc32c = info.crc32c or str(Checksum(content))
+                self._parse(taken, io.BytesIO(content), lambda: None)
+                self.advance(size=info.size)
+        except _FileFailed as failed:
+            named = taken.location in str(failed.error)
+            taken.error = failed.error if named else type(failed.error)(f"{taken.location}: {failed.error}")
+        if content is not None:
+            self.allowance.give_back(_charge(info))
+        self.advance(items=1)
+        return taken
+
+    def _stream(self, taken: Taken[ReceiverT]) -> None:
+        for attempts_left in reversed(range(READS)):
+            try:
+                with _blaming_the_file():
+                    download = self.store.open(taken.info)
+                with download:
+                    self._parse_download(taken, download)
+                return
+            except _FileFailed as failed:
+                if not (attempts_left and isinstance(failed.error, ChecksumMismatch)):
+                    raise
+
+    def _parse_download(self, taken: Taken[ReceiverT], download: Download) -> None:
+        reported = 0
+
+        def report() -> None:
+            nonlocal reported
+            self.advance(size=download.position - reported)
+            reported = download.position
+
+        try:
+            with read_ahead(download.chunks(), lambda chunk: DOWNLOAD_AHEAD_BYTES // len(chunk)) as chunks:
+                self._parse(taken, _Chunks(chunks), report)
+        except _FileFailed:
+            with _blaming_the_file():  # Damage on the way looks like bad data until the checksum tells.
+                download.verify()
+            raise
+        download.verify()
+        taken.crc32c = taken.info.crc32c or str(download.checksum)
+
+    def _parse(self, taken: Taken[ReceiverT], stream: Readable, report: Callable[[], None]) -> None:
+        origin, findings = Origin(taken.location, taken.info.generation), Findings()
+        receiver = self.receiver_for(origin)
+
+        def batches() -> Generator[Batch, None, None]:
+            with _blaming_the_file():
+                for batch in self.reader.read(
+                    stream, taken.info.key, origin=origin, findings=findings, on_bad_row=receiver.on_bad_row
+                ):
+                    report()
+                    yield batch
+
+        try:
+            with closing(batches()) as parsed:
+                receiver.receive(parsed, findings)
+        except (_FileFailed, BadData) as failed:
+            receiver.discard()
+            raise failed if isinstance(failed, _FileFailed) else _FileFailed(failed) from None
+        taken.receiver, taken.notes = receiver, findings.notes
+
+
+def announce(file: FileResult) -> None:
+    """Tell the user what there is to say about one file."""
+    for note in file.notes or ():
+        log.info("%s: %s", file.location, note)
+    if file.error:
+        log.error("%s", file.error.message)

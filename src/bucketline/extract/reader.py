@@ -1,0 +1,216 @@
+"""From a file's stored bytes to batches of records: unwrap, detect, parse, map."""
+
+import codecs
+import threading
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
+from dataclasses import dataclass, replace
+from importlib import import_module
+from typing import TYPE_CHECKING, BinaryIO, Protocol, Self
+
+from bucketline.core.errors import BadData
+from bucketline.formats.content import CHUNK, Chunks, Content
+from bucketline.formats.limits import MOST_LAYERS, PastLimit, check_expanded_size
+from bucketline.formats.options import ReadingOptions
+from bucketline.formats.sniff import detection
+from bucketline.formats.source import Findings, Origin, Source
+from bucketline.records.batch import BadRow, Batch
+
+if TYPE_CHECKING:
+    from bucketline.formats.compression.pgp import Keyring
+
+# How far to read on after a parser's error, looking for damage that would explain it.
+_SEARCH_FOR_DAMAGE = 64 << 20
+
+
+class Readable(Protocol):
+    def read(self, size: int, /) -> bytes | None: ...
+
+
+class Reader:
+    """Reads any number of files, on any number of threads. Close it to remove the PGP key."""
+
+    def __init__(self, options: ReadingOptions) -> None:
+        self.options = options
+        self._keyring: Keyring | None = None
+        self._lock = threading.Lock()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        with self._lock:
+            if self._keyring is not None:
+                self._keyring.close()
+                self._keyring = None
+
+    def read(
+        self,
+        stream: Readable,
+        name: str,
+        *,
+        origin: Origin | None = None,
+        findings: Findings | None = None,
+        on_bad_row: Callable[[BadRow], object] | None = None,
+    ) -> Generator[Batch, None, None]:
+        """The records in `stream`. They can be trusted only once the last batch has come without an error.
+
+        Without `on_bad_row`, the first bad row raises BadData.
+        """
+        stored = Content(iter(lambda: stream.read(CHUNK) or b"", b""))
+        findings = findings or Findings()
+        file = _File(self.options, self._decrypt, stored, origin or Origin(name, 0), findings, on_bad_row)
+        yield from file.batches(stored, name, 0)
+        if not file.has_rows and not any(
+            "holds no records" in note or "holds no table:" in note for note in findings.notes
+        ):
+            findings.notes.append("The file holds no records.")
+
+    def _decrypt(self, stream: BinaryIO) -> Chunks:
+        from bucketline.formats.compression.pgp import Keyring
+
+        with self._lock:
+            keyring = self._keyring = self._keyring or Keyring(self.options)
+        return keyring.decrypt(stream)
+
+
+@dataclass
+class _File:
+    """One stored file, on its way through its layers."""
+
+    options: ReadingOptions
+    decrypt: Callable[[BinaryIO], Chunks]
+    stored: Content
+    origin: Origin
+    findings: Findings
+    on_bad_row: Callable[[BadRow], object] | None
+    has_rows: bool = False
+
+    def __post_init__(self) -> None:
+        self._expanded = [0] * MOST_LAYERS
+
+    def reject(self, bad: BadRow) -> None:
+        self.has_rows = True
+        if self.on_bad_row is None:
+            unit = {"csv": "Line", "ndjson": "Line", "xlsx": "Row"}.get(self.findings.format or "", "Record")
+            raise _BadRowError(f"{self._in_member()}{unit} {bad.row}: {bad.reason}")
+        self.on_bad_row(replace(bad, reason=self._in_member() + bad.reason))
+
+    def _in_member(self) -> str:
+        return f"In {self.findings.member}: " if self.findings.member else ""
+
+    def batches(self, content: Content, name: str, depth: int) -> Generator[Batch, None, None]:
+        source = Source(content.buffered(), name, self.options, self.findings, self.reject, content.head)
+        with closing(source):
+            try:
+                if content.head:
+                    yield from self._unwrap(source, depth)
+            except PastLimit:
+                raise
+            except BadData:
+                # Bytes that were altered on the way fail to parse before their checksum is reached.
+                content.drain(_SEARCH_FOR_DAMAGE)
+                raise
+            content.drain()
+
+    def _unwrap(self, source: Source, depth: int) -> Iterator[Batch]:
+        wrapper = detection.wrapper(source.head)
+        if wrapper is None:
+            return self._parse(source, detection.detect(source.head, source.name, self.options))
+        if depth == MOST_LAYERS:
+            raise PastLimit(f"The file is wrapped more than {MOST_LAYERS} times. Unpack it first.")
+        if wrapper == "zip":
+            return self._unzip(source, depth)
+        self._note_layer(wrapper, depth)
+        if wrapper == "pgp":
+            if source.head.startswith(codecs.BOM_UTF8):
+                source.stream.read(len(codecs.BOM_UTF8))
+            return self._inside(self.decrypt(source.stream), source.name, depth)
+        from bucketline.formats.compression.gzip import gunzip
+
+        return self._inside(gunzip(source.stream), source.name, depth)
+
+    def _note_layer(self, wrapper: str, depth: int) -> None:
+        if len(self.findings.layers) == depth:
+            self.findings.layers.append(wrapper)
+
+    def _parse(self, source: Source, kind: str) -> Iterator[Batch]:
+        self.findings.format = kind
+        batches: Iterator[Batch] = filter(len, _parser(kind)(source))
+        if self.options.fields or self.options.lineage:
+            from bucketline.transforms.mapping import Mapper
+
+            # Each member of an archive is mapped alone: one's dates say nothing of how another writes them.
+            batches = Mapper(self.options, replace(self.origin, member=self.findings.member), self.reject).apply(
+                batches
+            )
+        for batch in batches:
+            self.has_rows = True
+            yield batch
+
+    def _inside(self, chunks: Chunks, name: str, depth: int) -> Iterator[Batch]:
+        with closing(self._counted(chunks, depth)) as counted:
+            yield from self.batches(Content(counted), name, depth + 1)
+
+    def _counted(self, chunks: Chunks, depth: int) -> Chunks:
+        with closing(chunks):
+            for chunk in chunks:
+                self._expanded[depth] += len(chunk)
+                check_expanded_size(self._expanded[depth], self.options, self.stored.size)
+                yield chunk
+
+    def _unzip(self, source: Source, depth: int) -> Iterator[Batch]:
+        from bucketline.formats.compression import zip as zip_layer
+
+        with zip_layer.open_zip(source.seekable()) as archive:
+            declared = sum(member.file_size for member in archive.infolist())
+            check_expanded_size(declared, self.options, self.stored.size)
+            if zip_layer.is_workbook(archive):
+                if self.options.format not in (None, "xlsx"):
+                    raise BadData(f"This is XLSX, not {self.options.format.upper()}. Leave out --format.")
+                yield from self._parse(source, "xlsx")
+                return
+            self._note_layer("zip", depth)
+            members = zip_layer.members(archive)
+            skipped = 0
+            for member in members:
+                chunks = zip_layer.unzip(archive, member)
+                skipped += not (yield from self._member(chunks, member.filename, depth))
+            if members and skipped == len(members):
+                detection.no_table("an archive of documents")
+
+    def _member(self, chunks: Chunks, name: str, depth: int) -> Generator[Batch, None, bool]:
+        """Gives False for a member that is not data, such as a read-me."""
+        outer = self.findings.member
+        self.findings.member = f"{outer}/{name}" if outer else name
+        notes, kind, first_note = self.findings.notes, self.findings.format, len(self.findings.notes)
+        try:
+            if detection.is_read_me(name):
+                detection.no_table("a read-me")
+            yield from self._inside(chunks, name, depth)
+        except _BadRowError:
+            raise
+        except BadData as error:
+            if not isinstance(error, detection.NoTable) or detection.suffix(name) in detection.DATA_SUFFIXES:
+                raise type(error)(f"In {name}: {error}") from error
+            notes.append(f"Skipped {name} in the archive, which holds no table.")
+            self.findings.format = kind
+            return False
+        finally:
+            self.findings.member = outer
+        notes[first_note:] = [f"In {name}: {note}" for note in notes[first_note:]]
+        return True
+
+
+class _BadRowError(BadData):
+    """Its message already names the archive member."""
+
+
+def _parser(kind: str) -> Callable[[Source], Iterator[Batch]]:
+    """Only the format in hand is imported, since most of them load a heavy library."""
+    module = "json.line_reader" if kind == "ndjson" else f"{kind}.reader"
+    parse: Callable[[Source], Iterator[Batch]] = import_module(f"bucketline.formats.{module}").parse
+    return parse

@@ -1,0 +1,67 @@
+"""One JSON value a line. Records pass through byte for byte."""
+
+import codecs
+from collections import deque
+from collections.abc import Iterator
+
+import msgspec
+
+from bucketline.formats.json import reader as json_reader
+from bucketline.formats.json.syntax import check_nesting, explain, too_deep, validate
+from bucketline.formats.limits import check_record_size
+from bucketline.formats.lines import Lines, decode
+from bucketline.formats.source import Source
+from bucketline.records.batch import BadRow, Batch, JsonBatch
+
+
+def parse(source: Source) -> Iterator[Batch]:
+    if source.options.record_path:
+        yield from json_reader.parse(source)
+        return
+    lines = Lines(source)
+    while block := lines.peek():
+        if not block.isascii():
+            decode(block, lines.line)
+        records = block.splitlines()
+        if _all_valid(block, records, source):
+            yield JsonBatch(records, range(lines.line, lines.line + len(records)))
+        elif batch := _one_by_one(records, lines.line, source):
+            yield batch
+        lines.advance(len(block), len(records))
+
+
+def _all_valid(block: bytes, records: list[bytes], source: Source) -> bool:
+    longest, options = max(map(len, records)), source.options
+    if longest > options.max_record_size or (longest > options.max_depth and too_deep(block, options)):
+        return False
+    try:
+        deque(map(validate, records), maxlen=0)
+    except (msgspec.DecodeError, RecursionError):
+        return False
+    return True
+
+
+def _one_by_one(records: list[bytes], first: int, source: Source) -> JsonBatch:
+    options = source.options
+    kept, rows = [], []
+    for line, text in enumerate(records, first):
+        # Files that were joined end to end keep their byte order marks.
+        record = text.removeprefix(codecs.BOM_UTF8)
+        if not record.strip():
+            continue
+        if len(record) > min(options.max_depth, options.max_record_size):
+            check_record_size(len(record), options, f"Line {line}")
+            check_nesting(record, options, f"Line {line}")
+        try:
+            validate(record)
+        except msgspec.DecodeError as error:
+            cause, position = explain(error, record)
+            reason = (
+                f"not valid JSON at byte {position + 1}: {cause}. "
+                "Correct the line, or set such lines aside with --bad-rows."
+            )
+            source.reject(BadRow(line, reason, record.decode()))
+        else:
+            kept.append(record)
+            rows.append(line)
+    return JsonBatch(kept, rows)

@@ -1,1 +1,0 @@
-"""Batches on their way out: one schema, Hive folders, NDJSON and Parquet."""

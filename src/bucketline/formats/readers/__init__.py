@@ -1,1 +1,0 @@
-"""One package for each format, whose `parse(source)` gives batches, and what several of them share."""

@@ -1,0 +1,229 @@
+"""Telling what a file is from its first bytes. The name only breaks ties."""
+
+import codecs
+import re
+from typing import NoReturn
+
+import msgspec
+
+from bucketline.core.errors import BadData
+from bucketline.formats.json.syntax import validate
+from bucketline.formats.options import ReadingOptions
+
+
+class NoTable(BadData):
+    """The file is a document or a picture, rather than data in a form that cannot be read."""
+
+
+_READABLE = "bucketline reads CSV, JSON, NDJSON, XML, XLSX, Parquet and Avro, plain or in gzip, zip or PGP."
+_CONTROL = bytes([*range(0x09), *range(0x0E, 0x1A)])
+_WRAPPER_SUFFIXES = re.compile(r"(?:\.(?:gz|gzip|pgp|gpg|asc))+$")
+CSV_SUFFIXES = {"csv", "tsv", "psv", "tab"}
+_NDJSON_SUFFIXES = {"ndjson", "jsonl"}
+DATA_SUFFIXES = {*CSV_SUFFIXES, *_NDJSON_SUFFIXES, "json", "xml", "xlsx", "parquet", "avro", "dat"}
+
+# Patterns are compiled on first use: most runs never meet most of them.
+_OTHER_DATA = [
+    (rb"\xd0\xcf\x11\xe0", "an old .xls workbook or a password-protected one", "Save it as plain .xlsx or CSV."),
+    (rb"(?s).{257}ustar", "a tar archive", "Unpack it, or send a zip archive."),
+    (rb"BZh[1-9]", "a bzip2 file", "Decompress it, or use gzip."),
+    (rb"\x28\xb5\x2f\xfd", "a Zstandard file", "Decompress it, or use gzip."),
+    (rb"\xfd7zXZ", "an xz file", "Decompress it, or use gzip."),
+    (rb"\x04\x22\x4d\x18", "an LZ4 file", "Decompress it, or use gzip."),
+    (rb"7z\xbc\xaf|Rar!", "a 7z or RAR archive", "Unpack it, or send a zip archive."),
+    (rb"SQLite format 3", "an SQLite database", "Export its tables as CSV."),
+    (rb"ORC|ARROW1|PARE", "an ORC, Arrow or encrypted Parquet file", "Convert it to plain Parquet."),
+]
+_IMAGE = rb"(?s)\x89PNG|\xff\xd8\xff|GIF8[79]a|II\*\0|MM\0\*|RIFF....WEBP|BM....\0\0\0\0"
+_DOCUMENTS = {
+    b"%PDF-": "a PDF document",
+    b"{\\rtf": "an RTF document",
+    b"#!/": "a script",
+    b"-----BEGIN ": "a key, a certificate or a signed text",
+}
+_HTML = (
+    rb"(?is)(?:<\?xml[^>]*>\s*)?(?:<!--[^>]*-->\s*)*"
+    rb"<(?:!doctype\s+html|html[\s>]|(?:head|body|h1|center|script|meta|div|br)[\s>])"
+)
+# `[id],[name]` is a header, and `{3F25-04E0},x` is a row.
+_BRACKETED_CELL = (
+    rb"\[(?!true|false|null|NaN|Infinity)[^\W\d][\w .-]*\]|[\[{][\w .-]+[\]}][ \w]*[,;\t|]|<[\w .-]+>[,;\t|]"
+)
+_XML_ERROR = rb"(?:<\?xml[^>]*>\s*)?<Error>\s*<Code>"
+_JSON_ERROR = rb'(?s)\{\s*"(?:error|message|detail)"\s*:.{1,1000}\}\s*\Z'
+SAVED_ERROR = "It may have been saved in place of the data. If it is data after all, pass --format."
+_READ_ME = r"(?i)(?:.*/)?(?:read[ _-]?me|lies[ _-]?mich|licen[cs]e|notice|changelog)(?:\.(?:txt|md|rst))?"
+_JSON_BELOW_REMARKS = rb'(?:[/#].*\n|(?![/#])[^,;\t|"\n]*\n){1,20}?[ \t]*(?:\[\s*)?\{\s*"'
+
+
+def suffix(name: str) -> str:
+    """The extension that is left when those of gzip and PGP are taken off."""
+    _, dot, extension = _WRAPPER_SUFFIXES.sub("", name.lower()).rpartition("/")[2].rpartition(".")
+    return extension if dot else ""
+
+
+def is_read_me(name: str) -> bool:
+    return bool(re.fullmatch(_READ_ME, name))
+
+
+def wrapper(head: bytes) -> str | None:
+    if head.startswith(b"\x1f\x8b"):
+        return "gzip"
+    if head.startswith((b"PK\x03\x04", b"PK\x05\x06", b"PK\x07\x08", b"PK00PK\x03\x04")):
+        return "zip"
+    armoured = head.removeprefix(codecs.BOM_UTF8)[:256].lstrip().startswith(b"-----BEGIN PGP MESSAGE-----")
+    return "pgp" if armoured or _is_pgp_packet(head) else None
+
+
+def _is_pgp_packet(head: bytes) -> bool:
+    """Whether `head` starts with a session key, or the marker that old software puts before one."""
+    if len(head) < 8 or head[0] < 0x80:
+        return False
+    if head[0] & 0x40:
+        tag, body = head[0] & 0x3F, 2 if head[1] < 192 else 3 if head[1] < 224 else 6
+    else:
+        tag, body = head[0] >> 2 & 0x0F, (2, 3, 5, 1)[head[0] & 3]
+    if tag == 10:
+        return head.startswith(b"PGP", body)
+    return (tag == 1 and head[body] in (2, 3, 6)) or (tag == 3 and head[body] in (4, 5, 6))
+
+
+def detect(head: bytes, name: str, options: ReadingOptions) -> str:
+    """The format of a file that is not a wrapper, or an error that says what it looks like."""
+    if options.format in ("parquet", "avro", "xlsx", "xml"):
+        return options.format
+    if head.startswith((b"Obj\x01", b"PAR1\x15")):
+        found = "avro" if head.startswith(b"O") else "parquet"
+        if options.format:
+            raise BadData(f"This is {found.title()}, not {options.format.upper()}. Leave out --format.")
+        return found
+    text = head.decode(options.encoding, "replace").encode(errors="replace") if options.encoding else head
+    if _is_binary(text[:1024].replace((options.delimiter or " ").encode(), b" ")):
+        return _binary(head)
+    return options.format or _text(text.removeprefix(codecs.BOM_UTF8).lstrip(), suffix(name))
+
+
+def _is_binary(start: bytes) -> bool:
+    """Values may hold control characters, but a header does not, and text that does not decode holds few."""
+    controls = len(start) - len(start.translate(None, _CONTROL))
+    if not controls:
+        return False
+    first = start.splitlines()[0]
+    if b"\0" in first or len(first) - len(first.translate(None, _CONTROL)) > 2:
+        return True
+    return controls * 25 > len(start) and not _is_utf8(start)
+
+
+def _is_utf8(start: bytes) -> bool:
+    try:
+        codecs.utf_8_decode(start)
+    except UnicodeDecodeError:
+        return False
+    return True
+
+
+def _binary(head: bytes) -> str:
+    """XML names its own encoding, and so is the one text format that may look binary."""
+    if re.match(rb"(?:\xff\xfe)?(?:\s\0)*<\0|(?:\xfe\xff)?(?:\0\s)*\0<", head):
+        return "xml"
+    if re.match(rb"(?s)\xff\xfe|\xfe\xff|\0\0\xfe\xff|(?:[\t-~]\0){4}|(?:\0[\t-~]){4}", head):
+        encoding = "utf-32" if b"\0\0" in head[:4] else "utf-16"
+        if head[0] < 0x80 and head[2] < 0x80:
+            encoding += "-le" if head[0] else "-be"
+        raise BadData(f"The text is not UTF-8. Give its encoding, probably with --encoding {encoding}.")
+    _refuse_known(head)
+    raise BadData(
+        f"This looks like binary data of an unknown kind. {_READABLE} "
+        "If it is text, give its --encoding or its --delimiter."
+    )
+
+
+def _refuse_known(head: bytes) -> None:
+    for pattern, kind, remedy in _OTHER_DATA:
+        if re.match(pattern, head):
+            raise BadData(f"This looks like {kind}, which bucketline does not read. {remedy}")
+    if re.match(_IMAGE, head):
+        no_table("an image")
+    _refuse_document(head)
+
+
+def _refuse_document(text: bytes) -> None:
+    for start, kind in _DOCUMENTS.items():
+        if text.startswith(start):
+            no_table(kind)
+
+
+def no_table(kind: str, remedy: str = _READABLE) -> NoReturn:
+    raise NoTable(f"This looks like {kind}, and holds no table. {remedy}")
+
+
+def _text(text: bytes, extension: str) -> str:
+    _refuse_document(text)
+    if not _is_utf8(text[:1024]):
+        # A short compressed file can have too few control characters to give itself away.
+        if text.startswith((b"\xff\xfe", b"\xfe\xff")):
+            return _binary(text)
+        _refuse_known(text)
+    if text.startswith((b"<", b"[", b"{")) and not re.match(_BRACKETED_CELL, text):
+        if not text.startswith(b"<"):
+            kind = _json_kind(text, extension)
+            if kind == "json" and extension in CSV_SUFFIXES and re.match(_JSON_ERROR, text):
+                no_table("an error message", SAVED_ERROR)
+            return kind
+        if re.match(_XML_ERROR, text):
+            no_table("an error message", SAVED_ERROR)
+        if re.match(_HTML, text):
+            no_table("an HTML page", "It may be an error page that was saved in place of the data.")
+        return "xml"
+    if extension in _NDJSON_SUFFIXES or extension == "json" or b"{" in text[:4096]:
+        return _json_after_all(text, extension) or "csv"
+    return "csv"
+
+
+def _is_json(line: bytes) -> bool:
+    try:
+        validate(line)
+    except (msgspec.DecodeError, RecursionError):
+        return False
+    return True
+
+
+def _first_lines(text: bytes) -> list[bytes]:
+    return [line.rstrip() for line in text.splitlines()[:40] if line.strip()]
+
+
+def _json_kind(text: bytes, extension: str) -> str:
+    first, *others = _first_lines(text)
+    named = extension in _NDJSON_SUFFIXES
+    if re.match(rb"\[\s*[{\]]", first) and not (named and others):
+        return "json"
+    if _is_json(first):
+        return "ndjson" if others or named else "json"
+    if not others:
+        return "ndjson" if named else "json"
+    # The first line of an NDJSON file can be the broken one. An indented document starts with a bare bracket.
+    if first.startswith(b"{") and not first.endswith((b"{", b"[")) and _mostly_objects(others):
+        return "json" if _is_json(text) else "ndjson"
+    return "json"
+
+
+def _mostly_objects(lines: list[bytes]) -> bool:
+    return 2 * sum(line.startswith(b"{") and _is_json(line) for line in lines) >= len(lines)
+
+
+def _json_after_all(text: bytes, extension: str) -> str | None:
+    """JSON that does not start with a bracket: single values, or a file with a damaged start."""
+    lines = _first_lines(text)
+    if not lines:
+        return "ndjson"
+    if extension in CSV_SUFFIXES and re.fullmatch(rb"[\w ]+", lines[0]):
+        return None  # The header of a column that holds JSON.
+    if lines[1:] and _mostly_objects(lines[1:]):
+        return "ndjson"
+    if re.match(_JSON_BELOW_REMARKS, b"\n".join(lines)):
+        return "json"
+    if extension in _NDJSON_SUFFIXES and _is_json(lines[0]):
+        return "ndjson"
+    if re.search(rb'[^"]": ?["\[{\d]', lines[0]) or (extension == "json" and _is_json(text)):
+        return "json"
+    return None

@@ -1,0 +1,217 @@
+"""Which of a source's files a run loads, and in what order."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from functools import cached_property
+from typing import Any
+
+from msgspec.structs import replace
+
+from bucketline.core.errors import DiskError, NotFound
+from bucketline.ingestion.options import ChoosingOptions, Mode
+from bucketline.ingestion.ordering import Contradiction, Version, contradicts_newest, contradicts_order, rank, series_of
+from bucketline.ledger.entries import LoadedFile
+from bucketline.ledger.state import State
+from bucketline.sources.listing import Omitted, SourceFiles
+from bucketline.sources.not_data import markers_among
+from bucketline.storage.local.open_files import being_written
+from bucketline.storage.locations import Address
+from bucketline.storage.store import ObjectInfo, holds
+
+CLOCK_SKEW = timedelta(minutes=5)
+
+
+def mode_of(source: Address, options: ChoosingOptions) -> Mode:
+    return options.mode or ("last_unprocess" if source.is_pattern else "all_unprocess")
+
+
+def loaded_from(source: SourceFiles, state: State) -> list[LoadedFile]:
+    return [file for location, file in state.files.items() if source.selects(location)]
+
+
+@dataclass
+class Choice:
+    has_matches: bool = False
+    omitted: Omitted = field(default_factory=Omitted)
+    pending: list[ObjectInfo] = field(default_factory=list)
+    """Oldest first."""
+    passed_over: list[ObjectInfo] = field(default_factory=list)
+    newly_passed: list[ObjectInfo] = field(default_factory=list)
+    """Those of `passed_over` that the ledger does not know as such."""
+    passed_again: list[LoadedFile] = field(default_factory=list)
+    """Those that it knows and that were touched, under their new generations."""
+    unfinished: list[ObjectInfo] = field(default_factory=list)
+    """Too young, or open for writing."""
+    resting: list[ObjectInfo] = field(default_factory=list)
+    """Failed in a recent round of `watch`."""
+    repeats: list[LoadedFile] = field(default_factory=list)
+    """Loaded files that were touched or uploaded again unchanged, under their new generations."""
+    contradiction: Contradiction | None = None
+    """Where names and write times disagree about the newest file."""
+
+    def unloaded(self) -> list[ObjectInfo]:
+        return [*self.pending, *self.newly_passed, *self.unfinished]
+
+
+class Chooser:
+    def __init__(self, source: SourceFiles, options: ChoosingOptions, state: State) -> None:
+        self._source = source
+        self._options = options
+        self._state = state
+        self._is_local = source.address.is_local
+        self._now = datetime.now(UTC)
+
+    def choose(self, mode: Mode, sync: str | None = None, *, whole: bool = False) -> Choice:
+        """With a `sync`, only what was loaded as part of it counts as loaded. `whole` takes every file or none."""
+        choice = Choice()
+        files: Iterable[ObjectInfo] = self._finished(self._source.list(choice.omitted), choice)
+        if mode == "last_unprocess":
+            self._choose_newest(list(files), choice)
+            return choice
+        files = list(files) if whole else files
+        for info in files:
+            earlier = self._earlier(info)
+            if not (earlier and (sync is None or earlier.sync == sync) and self._is_loaded(info, earlier, choice)):
+                choice.pending.append(info)
+        if whole and choice.pending:
+            choice.pending = list(files)
+        choice.pending.sort(key=lambda info: self.rank(self.version(info)))
+        return choice
+
+    def contradiction_in_order(self, pending: list[ObjectInfo]) -> Contradiction | None:
+        loaded = self._loaded_versions(self._merged_with(pending))
+        return contradicts_order({each.key: each for each in (*loaded, *map(self.version, pending))}.values())
+
+    def loaded_after(self, files: list[ObjectInfo]) -> list[Version]:
+        """The loaded files that are more recent than the first of these, oldest first."""
+        bar, loaded = self.rank(self.version(files[0])), self._loaded_versions(self._merged_with(files))
+        return sorted((each for each in loaded if self.rank(each) > bar), key=self.rank)
+
+    def _merged_with(self, files: list[ObjectInfo]) -> Iterator[LoadedFile]:
+        """Besides the source's own files, those of the same series. A file named alone has all its neighbours."""
+        source, series = self._source, {series_of(info.key) for info in files}
+        base = source.store.url("")
+        is_alone, folder = not (source.address.is_folder or source.address.is_pattern), source.store.url(source.folder)
+        for location, file in self._state.files.items():
+            is_neighbour = is_alone and location.rpartition("/")[0] + "/" == folder
+            if (
+                is_neighbour
+                or source.selects(location)
+                or (location.startswith(base) and series_of(source.key(location)) in series)
+            ):
+                yield file
+
+    def rank(self, version: Version) -> tuple[Any, ...]:
+        return rank(self._options.pick, version.key, version.written)
+
+    def version(self, info: ObjectInfo) -> Version:
+        """A local file can be given any date, but was not written after the system last saw it change."""
+        if self._is_misdated(info.created):
+            with suppress(OSError):
+                return Version(info.key, datetime.fromtimestamp(os.stat(info.key).st_ctime, UTC))
+        return Version(info.key, info.created)
+
+    def _finished(self, files: Iterable[ObjectInfo], choice: Choice) -> Iterator[ObjectInfo]:
+        min_age = timedelta(seconds=self._options.min_age)
+        doubtful = []
+        for info in files:
+            choice.has_matches = True
+            if not (min_age or self._is_local) or self._was_loaded(info):
+                yield info
+            elif min_age and self.version(info).written > self._now - min_age:
+                choice.unfinished.append(info)
+            else:
+                doubtful.append(info)
+        busy = being_written(info.key for info in doubtful) if self._is_local else set()
+        choice.unfinished += [info for info in doubtful if info.key in busy]
+        yield from (info for info in doubtful if info.key not in busy)
+
+    def _choose_newest(self, files: list[ObjectInfo], choice: Choice) -> None:
+        if self._source.address.is_folder or self._source.address.is_pattern:
+            markers = markers_among(files, (self._source.key(file.location) for file in self._history))
+            choice.omitted.not_data += len(markers)
+            files = [info for info in files if info.key not in markers]
+        infos = {info.key: info for info in self._not_loaded(files, choice)}
+        passed = {key: file for key, info in infos.items() if (file := self._passed_over(info))}
+        new = [self.version(info) for key, info in infos.items() if key not in passed]
+        loaded = list(
+            self._loaded_versions({file.location: file for file in (*self._history, *choice.repeats)}.values())
+        )
+        # A misdated file is no measure for those after it, but what was passed over for it must stay behind.
+        may_go_back = len(loaded) == len(self._history)
+        old = [Version(key, file.written) for key, file in passed.items() if not self._is_misdated(file.written)]
+        if versions := [*new, *(old if may_go_back else ()), *loaded]:
+            newest = max(versions, key=self.rank)  # Of equals the first, so that a correction loads.
+            choice.pending = [] if newest.is_loaded else [infos.pop(newest.key)]
+            choice.contradiction = contradicts_newest(versions)
+        choice.passed_over = [info for info in infos.values() if not self._was_loaded(info)]
+        choice.newly_passed = [info for info in choice.passed_over if info.key not in passed]
+        touched = (
+            info for info in infos.values() if info.key in passed and passed[info.key].generation != info.generation
+        )
+        choice.passed_again = [replace(passed[info.key], generation=info.generation) for info in touched]
+
+    def _not_loaded(self, files: list[ObjectInfo], choice: Choice) -> Iterator[ObjectInfo]:
+        # A full export that returns to what an older one held is news. On a disk that is no different from a touch.
+        may_return = self._options.mode is not None and not self._is_local
+        latest = max(self._history, key=lambda file: (file.entry, self.rank(self._version_of(file))), default=None)
+        for info in files:
+            earlier = self._earlier(info)
+            returns = may_return and earlier and earlier is not latest and earlier.generation != info.generation
+            if not earlier or returns or not self._is_loaded(info, earlier, choice, renews=may_return):
+                yield info
+
+    @cached_property
+    def _history(self) -> list[LoadedFile]:
+        return loaded_from(self._source, self._state)
+
+    def _loaded_versions(self, files: Iterable[LoadedFile]) -> Iterator[Version]:
+        by_name = self._options.pick == "name"
+        return (self._version_of(file) for file in files if by_name or not self._is_misdated(file.written))
+
+    def _version_of(self, file: LoadedFile) -> Version:
+        return Version(self._source.key(file.location), file.written, is_loaded=True)
+
+    def _is_misdated(self, written: datetime) -> bool:
+        return self._is_local and written > self._now + CLOCK_SKEW
+
+    def _earlier(self, info: ObjectInfo) -> LoadedFile | None:
+        return self._state.files.get(self._source.location(info))
+
+    def _was_loaded(self, info: ObjectInfo) -> bool:
+        """As far as the listing tells."""
+        earlier = self._earlier(info)
+        return earlier is not None and (
+            earlier.generation == info.generation
+            or (not earlier.tidied and (earlier.size, earlier.crc32c) == (info.size, info.crc32c))
+        )
+
+    def _is_loaded(self, info: ObjectInfo, earlier: LoadedFile, choice: Choice, *, renews: bool = False) -> bool:
+        """Unless it `renews` them, the same bytes are no more recent than when they were loaded."""
+        if earlier.generation == info.generation:
+            return True
+        if (earlier.tidied and not self._awaits_tidying(earlier)) or not self._has_bytes_of(info, earlier):
+            return False
+        written = info.created if renews else earlier.written
+        choice.repeats.append(replace(earlier, generation=info.generation, written=written))
+        return True
+
+    def _passed_over(self, info: ObjectInfo) -> LoadedFile | None:
+        file = self._state.passed_over.get(self._source.location(info))
+        if file and (file.generation == info.generation or (self._is_local and self._has_bytes_of(info, file))):
+            return file
+        return None
+
+    def _has_bytes_of(self, info: ObjectInfo, file: LoadedFile) -> bool:
+        try:
+            return holds(self._source.store, info, file.size, lambda: file.crc32c)
+        except (NotFound, DiskError):  # Loading it fails the same way, and reports the cause.
+            return False
+
+    def _awaits_tidying(self, earlier: LoadedFile) -> bool:
+        """A local file's generation also changes with a touch, or when its permissions are mended for `after`."""
+        untidied = self._state.untidied.values()
+        return self._is_local and any(claim.files[0].entry == earlier.entry for claim in untidied)

@@ -1,0 +1,58 @@
+"""Adding up what a run has done."""
+
+from collections.abc import Iterable
+
+from bucketline.ingestion.results import FileResult, IngestResult, ObjectResult
+from bucketline.ingestion.selection import Choice
+from bucketline.ledger.entries import Claim
+from bucketline.storage.connection import scheme_of, split_url
+
+
+class Tally:
+    def __init__(self, table: str | None = None) -> None:
+        self._table = table
+        self.failed: dict[tuple[str, int], FileResult] = {}
+        """By location and generation."""
+        self.untidied: list[FileResult] = []
+        self.baselined: int | None = None
+        self._loaded: list[FileResult] = []
+        self._objects: list[ObjectResult] = []
+        self._bad_row_objects: list[ObjectResult] = []
+
+    def count(self, claim: Claim, results: Iterable[FileResult] | None = None) -> None:
+        """Add a load that this run committed. Only a run that read its files has their `results`."""
+        if claim.baseline:
+            self.baselined = (self.baselined or 0) + len(claim.files)
+            return
+        if results is None:
+            results = (
+                FileResult(
+                    location=file.location,
+                    generation=file.generation,
+                    records=file.records,
+                    bad_rows=file.bad_rows or None,
+                )
+                for file in claim.files
+            )
+        self._loaded += [file for file in results if not file.error]
+        for output in claim.outputs:
+            key = split_url(output.location)[1] if scheme_of(output.location) else output.location
+            listed = self._bad_row_objects if output.holds_bad_rows else self._objects
+            listed.append(ObjectResult(object_key=key, records=output.records, size_bytes=output.size))
+
+    def result(self, choice: Choice) -> IngestResult:
+        return IngestResult(
+            loaded=len(self._loaded),
+            failed=len(self.failed),
+            passed_over=len(choice.passed_over),
+            records=sum(file.records or 0 for file in self._loaded),
+            files=[*self._loaded, *self.failed.values()],
+            objects=self._objects,
+            table=self._table,
+            bad_rows=sum(file.bad_rows or 0 for file in self._loaded) or None,
+            bad_row_objects=self._bad_row_objects or None,
+            waiting=len(choice.unfinished) + len(choice.resting) or None,
+            left_out=choice.omitted.not_data or None,
+            baselined=self.baselined,
+            untidied=self.untidied or None,
+        )

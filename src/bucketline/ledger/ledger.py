@@ -1,0 +1,113 @@
+"""The record of what has been loaded: a log of numbered entries, where the race for a number is the only lock."""
+
+import logging
+import uuid
+from collections.abc import Callable, Iterator
+from datetime import UTC, datetime
+from typing import Protocol
+
+import msgspec
+
+from bucketline.core.errors import BucketlineError, StateError, Stopped, Unavailable
+from bucketline.core.retry import rounds
+from bucketline.ledger import entries
+from bucketline.ledger.causes import recordable
+from bucketline.ledger.entries import FORMAT_VERSION, Entry
+from bucketline.ledger.state import State
+
+APPEND_TRIES = 200
+
+log = logging.getLogger(__name__)
+
+
+class Log(Protocol):
+    """Where entries are kept. Numbers start at 1, and an entry is never changed or deleted."""
+
+    name: str
+
+    def read(self, first: int) -> Iterator[tuple[int, bytes]]:
+        """The entries from number `first` on, in order."""
+
+    def write(self, number: int, data: bytes) -> bool:
+        """False if the number is taken."""
+
+    def read_checkpoint(self) -> bytes | None: ...
+
+    def write_checkpoint(self, number: int, data: bytes) -> None: ...
+
+
+class Ledger:
+    def __init__(self, entry_log: Log, destination: str) -> None:
+        """`destination` is the name that an empty ledger takes. One with entries has its own."""
+        self.name = entry_log.name
+        self._log = entry_log
+        self._run = uuid.uuid4().hex
+        self.state = State(FORMAT_VERSION, destination)
+        self.news: list[entries.Event] = []
+        """What other runs have recorded. Its reader clears it."""
+        self._checkpointed = 0
+
+    def open(self) -> None:
+        if data := self._log.read_checkpoint():
+            state = entries.decode(data, State, f"The checkpoint of {self._log.name}")
+            state.version = FORMAT_VERSION
+            self.state, self._checkpointed = state, state.last
+        self.catch_up()
+        self.news.clear()
+
+    def catch_up(self) -> None:
+        # The last known entry is read again: were it gone, its number could be taken a second time.
+        expected = max(self.state.last, 1)
+        for number, data in self._log.read(expected):
+            if number != expected:
+                break
+            expected += 1
+            if number > self.state.last:
+                entry = entries.decode(data, Entry, f"Entry {number} of {self._log.name}")
+                if not self.state.last:
+                    self.state.destination = entry.destination
+                if entry.destination != self.state.destination or not self.state.can_follow(entry.event):
+                    raise StateError(
+                        f"Entry {number} of {self._log.name} does not follow from those before it, "
+                        "so what was loaded is unknown. Restore the whole ledger from one backup."
+                    )
+                self.state.apply(entry.event)
+                if entry.run != self._run:
+                    self.news.append(entry.event)
+        else:
+            if expected > self.state.last:
+                return
+        raise StateError(
+            f"Entry {expected} of {self._log.name} is missing, so what was loaded is unknown. "
+            "Restore it, and keep lifecycle rules and clean-ups away from the ledger."
+        )
+
+    def append(self, event: entries.Event, *, unless: Callable[[], bool] = lambda: False) -> bool:
+        """Record `event`, unless the condition holds of the state that it would follow. True if recorded."""
+        for _ in rounds(APPEND_TRIES):
+            if unless():
+                return False
+            number = self.state.last + 1
+            entry = Entry(FORMAT_VERSION, self.state.destination, self._run, datetime.now(UTC), event)  # type: ignore[arg-type]
+            if self._log.write(number, msgspec.json.encode(entry)):
+                self.state.apply(event)
+                return True
+            known = len(self.news)
+            self.catch_up()
+            if self.state.last - number + 1 > len(self.news) - known:
+                return True  # One of the new entries is this run's: the write landed and its reply was lost.
+        raise Unavailable(f"Other runs took each number that this one tried in {self.name}. Try again later.")
+
+    def checkpoint(self) -> None:
+        """Store the state if opening the ledger now costs more than a checkpoint would."""
+        if self.state.last - self._checkpointed < max(32, len(self.state.files) // 5000):
+            return
+        # Format 1 recorded whole messages, which need not be handed on.
+        self.state.failures = {source: list(map(recordable, files)) for source, files in self.state.failures.items()}
+        try:
+            self._log.write_checkpoint(self.state.last, msgspec.json.encode(self.state))
+        except Stopped:
+            raise
+        except BucketlineError as error:
+            log.warning("Could not write a checkpoint, which only makes the ledger quicker to open. %s", error)
+        self._checkpointed = self.state.last

@@ -1,0 +1,142 @@
+"""What a ledger's entries add up to."""
+
+from collections.abc import Iterable, Iterator
+
+import msgspec
+from msgspec.structs import replace
+
+from bucketline.ledger import entries
+from bucketline.ledger.entries import Claim, FailedFile, Feed, LoadedFile
+
+
+class State(msgspec.Struct):
+    """The sum of the entries up to `last`. Stored as it is, it is a checkpoint."""
+
+    version: int
+    destination: str
+    last: int = 0
+    files: dict[str, LoadedFile] = msgspec.field(default_factory=dict)
+    """By location, the last version that was claimed."""
+    uncommitted: dict[str, Claim] = msgspec.field(default_factory=dict)
+    untidied: dict[str, Claim] = msgspec.field(default_factory=dict)
+    barred: set[str] = msgspec.field(default_factory=set)
+    feeds: dict[str, Feed] = msgspec.field(default_factory=dict)
+    """By source, that of its latest claim."""
+    ended_syncs: dict[str, entries.SyncEnd] = msgspec.field(default_factory=dict)
+    failures: dict[str, list[FailedFile]] = msgspec.field(default_factory=dict)
+    types: dict[str, str] = msgspec.field(default_factory=dict)
+    passed_over: dict[str, LoadedFile] = msgspec.field(default_factory=dict)
+    replaced: dict[str, list[LoadedFile]] = msgspec.field(default_factory=dict)
+    """By uncommitted load, the versions that its files took the place of."""
+
+    def open_sync(self, source: str) -> str | None:
+        return self.feeds[source].sync if source in self.feeds and source not in self.ended_syncs else None
+
+    def can_follow(self, event: entries.Event) -> bool:
+        match event:
+            case Claim():
+                return bool(event.files) and event.load not in self.uncommitted and event.load not in self.untidied
+            case entries.Commit(load) | entries.Void(load):
+                return load in self.uncommitted
+            case entries.Tidied(load):
+                return load in self.untidied
+        return True
+
+    def apply(self, event: entries.Event) -> None:  # noqa: C901 (one case for each event)
+        self.last += 1
+        match event:
+            case Claim():
+                self._claim(event)
+            case entries.Commit(load):
+                self.replaced.pop(load, None)
+                if (claim := self.uncommitted.pop(load)).after:
+                    self.untidied[load] = claim
+            case entries.Void(load):
+                self._void(self.uncommitted.pop(load))
+            case entries.Tidied(load):
+                del self.untidied[load]
+            case entries.Bar(loads):
+                self.barred.update(loads)
+            case entries.Repeat(files):
+                self.files.update((file.location, file) for file in files)
+            case entries.PassedOver(files):
+                self.passed_over.update((file.location, file) for file in files)
+            case entries.Moved():
+                self.move(event)
+            case entries.Failures(source, files):
+                self.failures[source] = files
+            case entries.SyncEnd():
+                self.ended_syncs[event.source] = event
+            case entries.Forget(None):
+                self._spare(None)
+                self.files, self.feeds, self.ended_syncs, self.failures, self.types = {}, {}, {}, {}, {}
+                self.passed_over = {}
+            case entries.Forget(str(location)):
+                self._spare(location)
+                self.files.pop(location, None)
+
+    def move(self, moved: entries.Moved) -> None:
+        path = moved.path
+        if moved.destination:
+            outputs = entries.Moved({self.destination: moved.destination})
+            self.uncommitted = {load: _with_outputs(claim, outputs) for load, claim in self.uncommitted.items()}
+            self.destination = moved.destination
+        self.files = {file.location: file for file in _moved(self.files.values(), moved)}
+        self.passed_over = {file.location: file for file in _moved(self.passed_over.values(), moved)}
+        self.replaced = {load: _moved(files, moved) for load, files in self.replaced.items()}
+        self.uncommitted = {load: _moved_claim(claim, moved) for load, claim in self.uncommitted.items()}
+        self.untidied = {load: _moved_claim(claim, moved) for load, claim in self.untidied.items()}
+        self.feeds = {path(source): replace(feed, source=path(source)) for source, feed in self.feeds.items()}
+        self.ended_syncs = {path(source): ended for source, ended in self.ended_syncs.items()}
+        self.failures = {
+            path(source): [replace(file, location=path(file.location)) for file in files]
+            for source, files in self.failures.items()
+        }
+
+    def _void(self, claim: Claim) -> None:
+        earlier = {file.location: file for file in self.replaced.pop(claim.load, ())}
+        voided = {(file.location, file.entry) for file in claim.files}
+
+        def restored(files: Iterable[LoadedFile]) -> Iterator[LoadedFile]:
+            each = (earlier.get(file.location) if (file.location, file.entry) in voided else file for file in files)
+            return filter(None, each)
+
+        self.files = {file.location: file for file in restored(self.files.values())}
+        self.replaced = {load: list(restored(files)) for load, files in self.replaced.items()}
+
+    def _spare(self, location: str | None) -> None:
+        """A forgotten file is to be loaded again, so no earlier claim may move or delete it first."""
+        for claims in (self.uncommitted, self.untidied):
+            for load, claim in claims.items():
+                if claim.after:
+                    rest = [file for file in claim.files if location not in (None, file.location)]
+                    claims[load] = replace(claim, files=rest) if rest else replace(claim, after=None)
+        self.untidied = {load: claim for load, claim in self.untidied.items() if claim.after}
+
+    def _claim(self, claim: Claim) -> None:
+        self.replaced[claim.load] = [self.files[file.location] for file in claim.files if file.location in self.files]
+        for file in claim.files:
+            file.entry, file.sync, file.tidied = self.last, claim.feed.sync, claim.after is not None
+            file.empty = not (claim.baseline or file.records or file.bad_rows)
+            self.files[file.location] = file
+            self.passed_over.pop(file.location, None)
+        self.uncommitted[claim.load] = claim
+        self.feeds[claim.feed.source] = claim.feed
+        self.ended_syncs.pop(claim.feed.source, None)
+        self.types.update(claim.types)
+
+
+def _moved(files: Iterable[LoadedFile], moved: entries.Moved) -> list[LoadedFile]:
+    """In the order of their claims, so that the later of two with one path stands."""
+    return [replace(file, location=moved.path(file.location)) for file in sorted(files, key=lambda file: file.entry)]
+
+
+def _moved_claim(claim: Claim, moved: entries.Moved) -> Claim:
+    if after := claim.after:
+        archive = after.archive_folder and moved.path(after.archive_folder)
+        after = replace(after, source_folder=moved.path(after.source_folder), archive_folder=archive)
+    return replace(_with_outputs(claim, moved), files=_moved(claim.files, moved), after=after)
+
+
+def _with_outputs(claim: Claim, moved: entries.Moved) -> Claim:
+    return replace(claim, outputs=[replace(output, location=moved.path(output.location)) for output in claim.outputs])

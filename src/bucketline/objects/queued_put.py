@@ -1,0 +1,116 @@
+"""`put` by way of the outbox."""
+
+import logging
+from collections.abc import Hashable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
+from itertools import chain
+from pathlib import Path
+
+from bucketline.core import deadline
+from bucketline.core.errors import LimitExceeded, Stopped
+from bucketline.objects.options import PutOptions
+from bucketline.objects.payloads import Payload
+from bucketline.outbox.delivery import Outcome
+from bucketline.outbox.lease import INLINE_BYTES
+from bucketline.outbox.options import CONCURRENCY
+from bucketline.outbox.outbox import Courier
+from bucketline.outbox.pending import Parcel
+from bucketline.outbox.route import Route, route_to
+from bucketline.storage.if_exists import WriteIntent, Written
+from bucketline.storage.locations import Address
+from bucketline.storage.store import CHUNK_BYTES, Attributes, Store
+
+log = logging.getLogger(__name__)
+
+
+class _Desk:
+    """A courier that takes one put at a time."""
+
+    def __init__(self, route: Route, store: Store, options: PutOptions) -> None:
+        self.outcomes: list[Outcome] = []
+        self.courier = Courier(
+            options.outbox,
+            route,
+            store,
+            concurrency=CONCURRENCY,
+            limit=options.outbox_limit,
+            keep_refused=options.keep_refused,
+            on_outcome=lambda _, outcome: self.outcomes.append(outcome),
+        )
+
+
+_idle: ContextVar[dict[Hashable, list[_Desk]] | None] = ContextVar("idle", default=None)
+
+
+@contextmanager
+def kept_open() -> Iterator[None]:
+    """Within it, a put that was delivered leaves the outbox open for the next, since opening it costs most."""
+    idle: dict[Hashable, list[_Desk]] = {}
+    token = _idle.set(idle)
+    try:
+        yield
+    finally:
+        _idle.reset(token)
+        with ExitStack() as closing:
+            for desk in chain.from_iterable(idle.values()):
+                closing.callback(desk.courier.close)
+
+
+def forward(dest: Address, payload: Payload, attributes: Attributes, options: PutOptions) -> Written:
+    """Raises Undelivered if the write is safe in the outbox but the drain timeout has passed."""
+    route, store = route_to(dest.store)
+    idle = _idle.get()
+    terms = (repr(route), options.outbox, options.outbox_limit, options.keep_refused)
+    try:
+        desk = (idle or {})[terms].pop()
+    except LookupError:
+        desk = _Desk(route, store, options)
+    courier = desk.courier
+    with ExitStack() as closing:
+        closing.callback(courier.close)
+        courier.wait_for_room()
+        content, size = _content(courier, dest, payload, options.outbox_limit)
+        intent, is_new = options.intent or WriteIntent.new(), options.intent is None
+        courier.add([Parcel(dest.key, content, size, options.if_exists, intent, attributes, is_new=is_new)])
+        courier.wait_until_stored()
+        _drain(courier, dest, options.drain_timeout)
+        if idle is not None and desk.outcomes and isinstance(written := desk.outcomes[0], Written):
+            closing.pop_all()
+            desk.outcomes.clear()
+            idle.setdefault(terms, []).append(desk)
+            return written
+    if not desk.outcomes:
+        raise courier.tally.undelivered()
+    if not isinstance(outcome := desk.outcomes[0], Written):
+        raise courier.tally.kept(outcome)
+    return outcome
+
+
+def _content(courier: Courier, dest: Address, payload: Payload, limit: int) -> tuple[list[bytes] | Path, int]:
+    """Small content goes into the database, and the rest into a file. Also returns its size."""
+    size = 0
+
+    def within_limit(piece: bytes) -> bytes:
+        nonlocal size
+        deadline.check()
+        if (size := size + len(piece)) > limit:
+            raise LimitExceeded(f"The content for {dest.url} is larger than the outbox. Raise --outbox-limit.")
+        return piece
+
+    with payload.open() as content:
+        pieces, start = map(within_limit, iter(lambda: content.read(CHUNK_BYTES), b"")), []
+        for piece in pieces:
+            start.append(piece)
+            if size > INLINE_BYTES:
+                return courier.spool(chain(start, pieces)), size
+    return start, size
+
+
+def _drain(courier: Courier, dest: Address, seconds: float) -> None:
+    try:
+        with suppress(Stopped):
+            courier.drain(seconds)
+    except KeyboardInterrupt:
+        log.warning("%s is safe in the outbox. Deliver it with `bucketline outbox flush`, not with put.", dest.url)
+        raise

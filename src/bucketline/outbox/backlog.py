@@ -1,0 +1,62 @@
+"""Writes that are in memory, on their way to the outbox's disk."""
+
+import threading
+from collections.abc import Sequence
+
+from bucketline.outbox.pending import Draft, Parcel, Piece
+from bucketline.outbox.schema import ENTRY_OVERHEAD
+
+
+class Backlog:
+    """Any thread adds, and one takes away from the front."""
+
+    def __init__(self) -> None:
+        self.parcels: list[Parcel] = []
+        self.pieces: list[Piece] = []
+        self.size = 0
+        self.added = self.settled = 0
+        self._lock = threading.Lock()
+
+    def add(self, parcels: Sequence[Parcel], pieces: Sequence[Piece]) -> None:
+        with self._lock:
+            self.parcels += parcels
+            self.pieces += pieces
+            self.size += _weight(parcels)
+            self.added += len(parcels)
+
+    def writes(self) -> list[Parcel | Piece]:
+        """In the order to store them. A piece is not needed once its whole batch is here."""
+        with self._lock:
+            self.pieces = [piece for piece in self.pieces if not piece.draft.is_sealed]
+            return [*self.parcels, *self.pieces]
+
+    def settle(self, parcels: Sequence[Parcel], pieces: Sequence[Piece], entries: dict[Draft, int]) -> None:
+        """The first writes are safe now, the pieces in `entries`."""
+        for piece in pieces:
+            piece.draft.entry = entries[piece.draft]
+            piece.draft.size += piece.size
+            piece.draft.records += piece.records
+        with self._lock:
+            del self.parcels[: len(parcels)], self.pieces[: len(pieces)]
+            self.size -= _weight(parcels)
+            self.settled += len(parcels)
+
+    def cut_off_draft(self, draft: Draft) -> None:
+        """The start of the first parcel has become a batch of its own."""
+        first = self.parcels[0]
+        with first.open() as content:
+            rest = content.read()[draft.size :]
+        with self._lock:
+            first.content, first.size, first.draft = [rest], len(rest), None
+            first.records -= draft.records
+            self.size -= draft.size
+        if not rest:
+            self.settle([first], [], {})
+
+    def records(self) -> int:
+        """Those of whole batches and messages that are nowhere but here."""
+        return sum(parcel.records - (parcel.draft.records if parcel.draft else 0) for parcel in self.parcels[:])
+
+
+def _weight(parcels: Sequence[Parcel]) -> int:
+    return sum(parcel.size + ENTRY_OVERHEAD for parcel in parcels)

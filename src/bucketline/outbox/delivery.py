@@ -1,0 +1,191 @@
+"""Sending parcels, on threads that keep trying until the store takes or refuses each."""
+
+import logging
+import random
+import threading
+from collections import deque
+from collections.abc import Callable
+from contextvars import copy_context
+from typing import get_args
+
+from bucketline.core import deadline
+from bucketline.core.errors import (
+    AuthenticationFailed,
+    BucketlineError,
+    PermissionDenied,
+    Stopped,
+    Unavailable,
+    disk_error,
+)
+from bucketline.outbox.pending import Entry, Parcel
+from bucketline.storage.if_exists import IfExists, Write, Writer, Written
+from bucketline.storage.store import ABSENT, CHUNK_BYTES, Checksum, ObjectInfo, Store, holds
+
+Outcome = Written | BucketlineError
+
+BYTES_IN_FLIGHT = 48 << 20
+FIRST_WAIT = 0.1
+LONGEST_WAIT = 5.0
+SECOND_CHANCE = 0.3
+"""The pause before a write that was denied is tried once more, while later writes to its name still wait."""
+
+DENIALS = (PermissionDenied, AuthenticationFailed)
+
+log = logging.getLogger(__name__)
+
+
+class Sender:
+    """Writes parcels to one store, from any number of threads."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._writers = {rule: Writer(store, rule) for rule in get_args(IfExists)}
+
+    def attempt(self, parcel: Parcel) -> Outcome:
+        """Like `send`, with any error but Stopped as the outcome."""
+        try:
+            return self.send(parcel)
+        except Stopped:
+            raise
+        except BucketlineError as error:
+            return error
+        except OSError as error:
+            return disk_error(error)
+        except Exception as error:  # The entry must be kept and the thread go on. The text could hold a secret.
+            log.debug("The traceback:", exc_info=True)
+            return BucketlineError(f"Unexpected {type(error).__name__} writing {parcel.key}.")
+        finally:
+            parcel.is_new = False
+
+    def send(self, parcel: Parcel, *, before_attempt: Callable[[str], None] = lambda key: None) -> Written:
+        def upload(key: str, generation: int) -> ObjectInfo:
+            before_attempt(key)
+            with parcel.open() as content:
+                return self._store.put(
+                    key,
+                    content,
+                    if_generation=generation,
+                    attributes=parcel.attributes,
+                    write_id=parcel.intent.write_id,
+                    unique=parcel.rule == "unique",
+                )
+
+        def has_content(info: ObjectInfo) -> bool:
+            return holds(self._store, info, parcel.size, lambda: _checksum(parcel))
+
+        if parcel.rule == "unique":
+            return Written(parcel.key, "created", upload(parcel.key, ABSENT))
+        return self._writers[parcel.rule].write(parcel.key, Write(parcel.intent, upload, has_content, parcel.is_new))
+
+
+def _checksum(parcel: Parcel) -> str:
+    checksum = Checksum()
+    with parcel.open() as content:
+        while chunk := content.read(CHUNK_BYTES):
+            checksum.update(chunk)
+    return str(checksum)
+
+
+class Crew:
+    """Threads that start entries oldest first, within a bound on their number and on the bytes in memory.
+
+    An entry that meets an outage keeps its thread, so the oldest are also the first to go when the outage ends.
+    The threads are daemons, because an outage must not keep a program from exiting.
+    """
+
+    def __init__(self, sender: Sender, size: int, report: Callable[[Entry, Outcome], None]) -> None:
+        self._sender = sender
+        self._size = size
+        self._report = report
+        lock = threading.RLock()
+        self._startable = threading.Condition(lock)
+        self._recovered = threading.Condition(lock)
+        self._lock = lock
+        self._queue: deque[Entry] = deque()
+        self._active: dict[Entry, Unavailable | None] = {}
+        self._threads: list[threading.Thread] = []
+        self._memory = 0
+        self._stopping = self._is_denied = False
+
+    def give(self, entries: list[Entry]) -> None:
+        with self._lock:
+            self._queue += entries
+            self._startable.notify(len(entries))
+            missing = min(self._size, len(self._queue) + len(self._active)) - len(self._threads)
+        for _ in range(missing):
+            thread = threading.Thread(target=copy_context().run, args=[self._work], name="bucketline", daemon=True)
+            self._threads.append(thread)
+            thread.start()
+
+    def stop(self) -> None:
+        with self._lock:
+            self._stopping = True
+            self._startable.notify_all()
+            self._recovered.notify_all()
+
+    def outage(self, unsettled: int) -> Unavailable | None:
+        """A fault, if every upload in progress has met one and no other of the `unsettled` entries can start."""
+        with self._lock:
+            faults = list(self._active.values())
+            is_stuck = len(faults) >= min(self._size, unsettled) or (self._queue and not self._can_start())
+        return faults[0] if faults and all(faults) and is_stuck else None
+
+    def is_healthy(self) -> bool:
+        with self._lock:
+            return not any(self._active.values())
+
+    def bytes_in_flight(self) -> int:
+        with self._lock:
+            return sum(entry.parcel.size for entry in self._active)
+
+    def _work(self) -> None:
+        while entry := self._next():
+            try:
+                outcome = self._deliver(entry)
+            except Stopped:
+                return
+            with self._lock:
+                self._memory -= _memory_for(entry)
+                self._is_denied = isinstance(outcome, DENIALS)
+                if self._active.pop(entry):
+                    self._recovered.notify_all()
+            self._report(entry, outcome)
+
+    def _next(self) -> Entry | None:
+        with self._lock:
+            self._startable.wait_for(lambda: self._stopping or self._can_start())
+            if self._stopping:
+                return None
+            entry = self._queue.popleft()
+            self._active[entry] = None
+            self._memory += _memory_for(entry)
+            if self._can_start():
+                self._startable.notify()
+            return entry
+
+    def _can_start(self) -> bool:
+        return bool(self._queue) and self._memory + _memory_for(self._queue[0]) <= BYTES_IN_FLIGHT
+
+    def _deliver(self, entry: Entry) -> Outcome:
+        outcome = self._outlast_outage(entry)
+        if isinstance(outcome, DENIALS) and not self._is_denied:  # A run of denials is no passing fault.
+            log.debug("%s", outcome)
+            deadline.sleep(SECOND_CHANCE)
+            return self._outlast_outage(entry)
+        return outcome
+
+    def _outlast_outage(self, entry: Entry) -> Outcome:
+        wait = FIRST_WAIT
+        while isinstance(outcome := self._sender.attempt(entry.parcel), Unavailable):
+            log.debug("%s", outcome)
+            with self._lock:
+                self._active[entry] = outcome
+                if not self._stopping:
+                    self._recovered.wait(wait * random.uniform(0.7, 1))
+            deadline.check()
+            wait = min(wait * 2, LONGEST_WAIT)
+        return outcome
+
+
+def _memory_for(entry: Entry) -> int:
+    return min(entry.parcel.size, BYTES_IN_FLIGHT // 3)  # An upload holds one part of this size at a time.

@@ -1,0 +1,261 @@
+"""The one thread that owns a writer's share of the outbox.
+
+Each of its rounds stores what has arrived, removes what has been delivered and picks what goes next, all in one
+commit, so a sync is shared by as many writes as came during the last one.
+"""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from bucketline.core import deadline
+from bucketline.core.errors import BucketlineError, DiskError, Stopped, Unavailable, disk_error
+from bucketline.outbox import space
+from bucketline.outbox.backlog import Backlog
+from bucketline.outbox.delivery import DENIALS, Crew, Outcome, Sender
+from bucketline.outbox.lease import Holding
+from bucketline.outbox.pending import Entry, Parcel, Piece
+from bucketline.outbox.refusals import ORDERED_RULES, left_for, retry_refused, retry_refused_before
+from bucketline.outbox.stats import Tally
+from bucketline.storage.if_exists import Written
+
+BUSY_INTERVAL = 0.1
+IDLE_INTERVAL = 1.0
+LOGGED_REFUSALS = 10
+
+FULL_DISK_WAIT = 1.0
+"""How long a disk stays full, with nothing on it to deliver, before writes go round it."""
+
+REFUSALS_FROM_MEMORY = 5
+LAST_LOCK_WAIT = 2.0
+
+log = logging.getLogger(__name__)
+
+
+class Dispatcher:
+    def __init__(
+        self,
+        holding: Holding,
+        sender: Sender,
+        tally: Tally,
+        *,
+        concurrency: int,
+        folder: str | None,
+        keep_refused: bool,
+        on_outcome: Callable[[Parcel, Outcome], None],
+    ) -> None:
+        self.backlog = Backlog()
+        self.crew = Crew(sender, concurrency, self._report)
+        self.changed = threading.Condition()
+        self.wake = threading.Event()
+        self.taken = 0
+        self.last_delivery = time.monotonic()
+        self.disk_fault: DiskError | None = None
+        self.dead_end: BucketlineError | None = None
+        """The refusal of a write that the disk has no room to keep."""
+        self.crash: Exception | None = None
+        self.is_closing = self.must_retry = False
+        self._holding = holding
+        self._sender = sender
+        self._tally = tally
+        self._folder = folder
+        self._keep_refused = keep_refused
+        self._on_outcome = on_outcome
+        self._window = 3 * concurrency
+        self._outcomes: list[tuple[Entry, Outcome]] = []
+        self._next_look = time.monotonic() + IDLE_INTERVAL
+        self._full_since: float | None = None
+        self._refusals_from_memory = 0
+        self._said_full = False
+        self._scope = deadline.Scope()
+        self._retry_refused()
+        self.standing = holding.standing()
+        self._thread = threading.Thread(target=self._run, name="bucketline-outbox", daemon=True)
+        self._thread.start()
+
+    def close(self) -> None:
+        self.is_closing = True
+        self._scope.stop()
+        self.wake.set()
+        self._thread.join()
+
+    def is_cramped(self) -> bool:
+        """Whether the disk is full, and no delivery will make room."""
+        since = self._full_since
+        return since is not None and time.monotonic() - since > FULL_DISK_WAIT and not self.standing.oldest_held
+
+    def _report(self, entry: Entry, outcome: Outcome) -> None:
+        with self.changed:
+            self._outcomes.append((entry, outcome))
+            self.last_delivery = time.monotonic()
+        self.wake.set()
+
+    def _run(self) -> None:
+        try:
+            with suppress(Stopped), deadline.within(detached=True) as scope:
+                self._scope.on_stop(scope.stop)
+                while not self.is_closing:
+                    self.wake.clear()
+                    self._round()
+                    if self.backlog.parcels and self.is_cramped() and not self.dead_end:
+                        self._go_round_the_disk()
+                    self.wake.wait(BUSY_INTERVAL if self.standing.oldest_held or self.disk_fault else IDLE_INTERVAL)
+            self.crew.stop()
+            with suppress(Stopped), deadline.within(LAST_LOCK_WAIT, detached=True):
+                self._round()
+            self._count_what_is_left()
+        except Exception as crash:
+            self.crash = crash
+        finally:
+            self.crew.stop()
+            self._scope.stop()
+            # The next writer releases the entries of one that could not.
+            with suppress(BucketlineError), deadline.within(LAST_LOCK_WAIT, detached=True):
+                self._holding.close()
+
+    def _round(self) -> None:
+        with self.changed:
+            outcomes = self._outcomes[:]
+        writes: Sequence[Parcel | Piece] = self.backlog.writes()
+        fault, most = None, self._window
+        with suppress(DiskError):  # The commit meets the same fault, and this is tried again.
+            self._look_around()
+        while most:
+            try:
+                fitting = self._holding.prepare(writes) if writes else []
+                self._commit(fitting, outcomes[:most], min(most, space.affordable(self._holding.database.folder)))
+            except DiskError as error:
+                # Less may fit, and deliveries must go on to make room for the rest.
+                fault, most, writes = error, most if writes else most // 2, writes[: len(writes) // 2]
+                continue
+            if len(fitting) < len(writes):
+                fault = disk_error(space.no_room(self._holding.database.outbox))
+                self._full_since = None if fitting else self._full_since or time.monotonic()
+                if outcomes:
+                    self.wake.set()
+            elif fitting:
+                self._full_since = self.dead_end = None
+            break
+        if fault and not self._said_full:
+            self._said_full = True
+            log.warning("%s Writing waits for room.", fault)
+        self.disk_fault = fault
+
+    def _commit(self, writes: Sequence[Parcel | Piece], outcomes: list[tuple[Entry, Outcome]], most: int) -> None:
+        holding = self._holding
+        parcels = [write for write in writes if isinstance(write, Parcel)]
+        pieces = [write for write in writes if isinstance(write, Piece)]
+        with holding.database.transaction():
+            spent, held_back = self._record(outcomes)
+            if self._folder is not None and (keys := [each.key for each in parcels if each.rule in ORDERED_RULES]):
+                retry_refused_before(holding.database, holding.route, holding.namespace, keys)
+            holding.insert(parcels)
+            drafts = holding.append(pieces)
+            entries = [] if self.is_closing else holding.take(min(most, self._window - self.taken + len(outcomes)))
+            standing = holding.standing()
+        self.taken += len(entries) - len(outcomes)
+        self.crew.give(entries)
+        for file in spent:
+            file.unlink(missing_ok=True)
+        for entry, outcome in outcomes:
+            self._count(entry, outcome)
+        for number, denial in held_back.items():
+            self._tally.refusals.add(number, denial)
+        self._tally.refused = self._tally.refusals.kept()
+        with self.changed:
+            del self._outcomes[: len(outcomes)]
+            self.standing = standing
+            self.backlog.settle(parcels, pieces, drafts)
+            self.changed.notify_all()
+
+    def _record(self, outcomes: list[tuple[Entry, Outcome]]) -> tuple[list[Path], dict[int, BucketlineError]]:
+        """Returns the files to delete after the commit, and the entries that are refused along with an earlier one."""
+        delivered = [entry for entry, outcome in outcomes if isinstance(outcome, Written)]
+        spent = [entry.parcel.content for entry in delivered if isinstance(entry.parcel.content, Path)]
+        held_back: dict[int, BucketlineError] = {}
+        if delivered:
+            self._holding.remove(delivered)
+        for entry, outcome in outcomes:
+            if isinstance(outcome, Written):
+                continue
+            if entry.is_own and not self._keep_refused:
+                spent += self._holding.withdraw(entry)
+                continue
+            if self._folder is not None and entry.parcel.rule in ORDERED_RULES and isinstance(outcome, DENIALS):
+                held_back |= dict.fromkeys(self._holding.refuse_those_behind(entry, str(outcome)), outcome)
+            self._holding.refuse(entry, str(outcome))
+        return spent, held_back
+
+    def _go_round_the_disk(self) -> None:
+        """Deliver the first write from memory, which is safer than keeping it there."""
+        parcel = self.backlog.parcels[0]
+        file = parcel.content if isinstance(parcel.content, Path) else None
+        if (draft := parcel.draft) and draft.entry:
+            with suppress(DiskError), self.changed:
+                self._holding.release_draft(draft.entry)
+                self.standing = self._holding.standing()
+                self.backlog.cut_off_draft(draft)
+        elif self._holding.has_entry_for(parcel.key):
+            self.dead_end = self._tally.refusals.last
+            return
+        elif isinstance(outcome := self._sender.attempt(parcel), Written):
+            self._refusals_from_memory, self.last_delivery = 0, time.monotonic()
+            self._on_outcome(parcel, outcome)
+            self.backlog.settle([parcel], [], {})
+        else:
+            self._refusals_from_memory += not isinstance(outcome, Unavailable)
+            self._full_since = time.monotonic()
+            self.dead_end = outcome if self._refusals_from_memory >= REFUSALS_FROM_MEMORY else None
+            return
+        if file and not (self.backlog.parcels and self.backlog.parcels[0].content == file):
+            file.unlink(missing_ok=True)
+        self.wake.set()
+
+    def _look_around(self) -> None:
+        tally, database = self._tally, self._holding.database
+        if fault := self.crew.outage(self.taken):
+            if not tally.outage:
+                tally.outage = str(fault).partition(" Gave up after")[0]
+                log.warning("%s Writes wait in the outbox and are retried.", tally.outage)
+                self._holding.note(tally.outage)
+        elif tally.outage and self.crew.is_healthy():
+            tally.outage = None
+        if self.is_closing:
+            return
+        if self.must_retry or time.monotonic() > self._next_look:
+            self._next_look = time.monotonic() + IDLE_INTERVAL
+            database.release_the_dead()
+            if not self.standing.oldest_held:
+                database.shrink()
+        if self.must_retry or tally.refusals.is_due():
+            with suppress(DiskError):  # Then they stay refused.
+                self._retry_refused()
+            with self.changed:
+                self.standing, self.must_retry = self._holding.standing(), False
+                self.changed.notify_all()
+
+    def _retry_refused(self) -> None:
+        if self._folder is not None:
+            self._tally.refusals.retried()
+            retry_refused(self._holding.database, [self._holding.route], self._folder)
+
+    def _count(self, entry: Entry, outcome: Outcome) -> None:
+        tally = self._tally
+        if entry.is_own:
+            self._on_outcome(entry.parcel, outcome)
+        if isinstance(outcome, Written):
+            tally.earlier += not entry.is_own
+            tally.refusals.resolve(entry.id)
+        elif entry.is_own and not self._keep_refused:
+            tally.refusals.withdraw(outcome)
+        elif tally.refusals.add(entry.id, outcome) and tally.refusals.count <= LOGGED_REFUSALS:
+            log.warning("%s The write is kept in the outbox as entry %d.", outcome, entry.id)
+
+    def _count_what_is_left(self) -> None:
+        tally, holding = self._tally, self._holding
+        tally.waiting = holding.count()
+        if self._folder is not None:
+            tally.refused, tally.under_other_credentials = left_for(holding.database, holding.namespace, self._folder)

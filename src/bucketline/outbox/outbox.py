@@ -1,0 +1,167 @@
+"""Takes writes for one route, makes them durable, and sees them delivered."""
+
+import logging
+import time
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from bucketline.core import deadline
+from bucketline.core.errors import BucketlineError, LimitExceeded, UsageError
+from bucketline.outbox.delivery import Outcome, Sender
+from bucketline.outbox.dispatcher import Dispatcher
+from bucketline.outbox.lease import Holding
+from bucketline.outbox.pending import Parcel, Piece
+from bucketline.outbox.route import Route
+from bucketline.outbox.schema import outbox_folder
+from bucketline.outbox.stats import Tally
+from bucketline.storage.store import Store
+
+UNSTORED_BYTES = 4 << 20
+"""A producer waits while more than this is on its way to the disk."""
+
+POLL = 0.05
+
+# An upload that has not failed is waited for past the drain timeout: this long, and its size at this rate.
+_GRACE = 2.0
+_SLOWEST_RATE = 64 << 10
+
+log = logging.getLogger(__name__)
+
+
+class Courier:
+    def __init__(
+        self,
+        outbox: Path | None,
+        route: Route,
+        store: Store,
+        *,
+        concurrency: int,
+        limit: float = float("inf"),
+        folder: str | None = None,
+        keep_refused: bool = True,
+        on_outcome: Callable[[Parcel, Outcome], None] = lambda parcel, outcome: None,
+    ) -> None:
+        """With a `folder`, it retries every refused write to there, and fails while any write to there is left.
+
+        `on_outcome` hears, on another thread, of each parcel given to `add` that is delivered or refused.
+        """
+        self.outbox = outbox_folder(outbox)
+        self.tally = Tally(outbox)
+        self._limit = limit
+        self._said_full = False
+        self._holding = Holding(self.outbox, route)
+        with ExitStack() as opened:
+            opened.callback(self._holding.close)
+            self._dispatcher = Dispatcher(
+                self._holding,
+                Sender(store),
+                self.tally,
+                concurrency=concurrency,
+                folder=folder,
+                keep_refused=keep_refused,
+                on_outcome=on_outcome,
+            )
+            opened.pop_all()
+        self._backlog = self._dispatcher.backlog
+
+    def add(self, parcels: Sequence[Parcel] = (), *, pieces: Sequence[Piece] = ()) -> None:
+        """Never blocks. A producer calls `wait_for_room` before it takes on more."""
+        self._backlog.add(parcels, pieces)
+        self._dispatcher.wake.set()
+
+    def spool(self, pieces: Iterable[bytes]) -> Path:
+        """A file in the outbox, for content too large to hold in memory."""
+        return self._holding.spool(pieces)
+
+    def has_room(self) -> bool:
+        dispatcher, unstored = self._dispatcher, self._backlog.size
+        is_full = dispatcher.standing.size + unstored >= self._limit
+        return not (is_full or unstored > UNSTORED_BYTES or dispatcher.disk_fault or dispatcher.crash)
+
+    def has_no_room_for_drafts(self) -> bool:
+        """Then open batches must be sealed, since only their delivery can make them safe."""
+        return bool(self._backlog.pieces) and self._dispatcher.is_cramped()
+
+    def wait_for_room(self, cancelled: Callable[[], bool] = lambda: False) -> None:
+        self._wait(lambda: self.has_room() or cancelled() or self._may_pass_the_limit())
+
+    def _may_pass_the_limit(self) -> bool:
+        """Entries that this writer cannot deliver must not stop it: it then goes on, one write at a time."""
+        dispatcher = self._dispatcher
+        if self._backlog.parcels or dispatcher.disk_fault:
+            return False
+        if not dispatcher.standing.oldest_held:
+            if refusal := self.tally.refusals.last:
+                raise LimitExceeded(f"The outbox is full and writes are being refused: {refusal} {self.tally.advice()}")
+            return True
+        # With none taken, all are behind another writer's entries.
+        if (self.tally.outage or not dispatcher.taken) and not self._said_full:
+            self._said_full = True
+            log.warning("The outbox %s has reached --outbox-limit. Writing waits for deliveries.", self.outbox)
+        return False
+
+    def last_delivery(self) -> float:
+        return self._dispatcher.last_delivery
+
+    def unstored_records(self) -> int:
+        return self._backlog.records()
+
+    def wait_until_stored(self) -> None:
+        added = self._backlog.added
+        self._wait(lambda: self._backlog.settled >= added)
+
+    def drain(self, seconds: float, *, since: float | None = None) -> bool:
+        """Wait for what has been added so far, until `seconds` pass without a delivery. True if none of it waits."""
+        self.wait_until_stored()
+        dispatcher, crew = self._dispatcher, self._dispatcher.crew
+        start, newest = since or time.monotonic(), dispatcher.standing.newest
+
+        def is_done() -> bool:
+            return dispatcher.standing.oldest_held is None or dispatcher.standing.oldest_held > newest
+
+        def is_over() -> bool:
+            idle = time.monotonic() - max(start, dispatcher.last_delivery)
+            if (done := is_done()) or idle < seconds:
+                return done
+            return (
+                bool(crew.outage(dispatcher.taken)) or idle > seconds + _GRACE + crew.bytes_in_flight() / _SLOWEST_RATE
+            )
+
+        self._wait(is_over)
+        return is_done()
+
+    def finish(self, seconds: float) -> None:
+        """Drain, and then give the writes that were refused one more try."""
+        dispatcher = self._dispatcher
+        if self.drain(seconds) and self.tally.refusals.kept():
+            dispatcher.must_retry = True
+            dispatcher.wake.set()
+            self._wait(lambda: not dispatcher.must_retry or bool(dispatcher.disk_fault))
+            self.drain(seconds)
+
+    def close(self) -> None:
+        """Store what the disk has room for, stop delivering, and leave the rest to the next process."""
+        self._dispatcher.close()
+        if self._dispatcher.crash:
+            raise self._dispatcher.crash
+
+    def why_unstored(self) -> BucketlineError | None:
+        return self._dispatcher.disk_fault
+
+    def _wait(self, is_over: Callable[[], bool]) -> None:
+        dispatcher = self._dispatcher
+        with dispatcher.changed:
+            while True:
+                if dispatcher.crash:
+                    raise dispatcher.crash
+                if is_over():
+                    return
+                if dispatcher.is_closing:
+                    raise UsageError("The sink is closed. Create another.")
+                if dispatcher.dead_end:
+                    raise LimitExceeded(
+                        f"The outbox's disk is full and writes are being refused: {dispatcher.dead_end}"
+                    )
+                deadline.check()
+                dispatcher.changed.wait(POLL)

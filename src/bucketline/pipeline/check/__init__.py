@@ -1,0 +1,1 @@
+"""Finding a pipeline's mistakes before it runs."""

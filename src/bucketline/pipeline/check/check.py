@@ -1,0 +1,114 @@
+"""The `check` operation."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from bucketline.core.errors import BucketlineError, UsageError
+from bucketline.core.operation import operation
+from bucketline.core.results import Result, counted
+from bucketline.ingestion.options import IngestOptions
+from bucketline.pipeline.check.review import Review, review
+from bucketline.pipeline.config.document import Mistake
+from bucketline.pipeline.config.kinds import PLACES
+from bucketline.pipeline.config.model import in_order
+from bucketline.pipeline.config.options import CheckOptions
+
+
+class Finding(Result):
+    line: int
+    column: int
+    message: str
+
+
+class CheckResult(Result):
+    file: str
+    name: str
+    nodes: list[str]
+    mistakes: list[Finding]
+    refusals: list[Finding] | None = None
+    """What `connect` found wrong with credentials and permissions. None if they were not tested."""
+    connections: dict[str, list[str]]
+    """The nodes that use each connection."""
+    functions: dict[str, list[str]]
+
+    def lines(self) -> list[str]:
+        findings = [*self.mistakes, *(self.refusals or ())]
+        return [f"{self.file}:{each.line}:{each.column}: {each.message}" for each in findings]
+
+    def failure(self) -> BucketlineError | None:
+        if self.mistakes:
+            return UsageError("\n".join([f"{self.file} has {counted(len(self.mistakes), 'mistake')}.", *self.lines()]))
+        if self.refusals:
+            return BucketlineError("\n".join([f"{self.file} lacks access that it needs.", *self.lines()]))
+        return None
+
+
+@operation(CheckOptions)
+def check(options: CheckOptions) -> CheckResult:
+    """Find the mistakes in a pipeline file. They are in the result, and `raise_for_failure()` raises them."""
+    found = review(options.file, options.set)
+    result = describe(found)
+    if options.connect and not result.mistakes:
+        result.refusals = _findings(list(_refusals(found)))
+        result.mistakes = [] if result.refusals else _findings(list(_unsound_loads(found)))
+    return result
+
+
+def describe(found: Review) -> CheckResult:
+    pipeline = found.pipeline
+    nodes = list(in_order(pipeline.nodes))
+    here = pipeline.file.cwd()
+    return CheckResult(
+        file=str(pipeline.file.relative_to(here) if pipeline.file.is_relative_to(here) else pipeline.file),
+        name=pipeline.name,
+        nodes=[node.id for node in nodes],
+        mistakes=_findings(found.mistakes),
+        connections={
+            str(name): [node.id for node in nodes if name in _connections_in(node.options)]
+            for name in pipeline.connections
+        },
+        functions={str(name): [node.id for node in nodes if node.function == name] for name in pipeline.functions},
+    )
+
+
+def _connections_in(tree: Any) -> list[Any]:
+    if isinstance(tree, list):
+        return [name for item in tree for name in _connections_in(item)]
+    if not isinstance(tree, dict):
+        return []
+    return [tree.get("connection"), *_connections_in([tree.get(key) for key in (*PLACES, "after", "move")])]
+
+
+def _findings(mistakes: list[Mistake]) -> list[Finding]:
+    return [Finding(line=each.mark.line, column=each.mark.column, message=each.message) for each in mistakes]
+
+
+def _unsound_loads(found: Review) -> Iterator[Mistake]:
+    """What ingest refuses once it has opened its locations, such as an archive that the source matches."""
+    from bucketline.ingestion.locations import Places
+    from bucketline.ingestion.write_rule import check_write
+
+    for node, call in found.prepared:
+        if node.id in found.fully_known and isinstance(options := call.options, IngestOptions):
+            try:
+                places = Places.of(options, to_objects=options.table is None)
+                if options.table:
+                    check_write(options, places)
+            except UsageError as mistake:
+                yield Mistake(node.mark, f"Node {node.id}: {found.secrets.hide(str(mistake))}")
+
+
+def _refusals(found: Review) -> Iterator[Mistake]:
+    from bucketline.pipeline.check.permissions import Prober  # Google's client is slow to import.
+
+    prober, said = Prober(), set()
+    for name, connection in found.calls.connections.items():
+        for problem in prober.connection_problems(connection):
+            said.add(problem)
+            yield Mistake(
+                found.pipeline.connections.key_mark(name), f"Connection {name}: {found.secrets.hide(problem)}"
+            )
+    for node, call in found.prepared:
+        for problem in dict.fromkeys(prober.call_problems(call)):
+            if problem not in said:
+                yield Mistake(node.mark, f"Node {node.id}: {found.secrets.hide(problem)}")

@@ -1,0 +1,1 @@
+"""A pipeline file as a model, with its expressions."""

@@ -1,0 +1,216 @@
+"""`{{ }}` expressions, in Jinja's sandbox.
+
+Only text written in the pipeline file is ever compiled. What an expression returns is never looked at again.
+"""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import lru_cache
+from typing import Any
+
+from jinja2 import StrictUndefined, TemplateError, TemplateSyntaxError, Undefined, nodes
+from jinja2.environment import TemplateExpression
+from jinja2.parser import Parser
+from jinja2.runtime import Context
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+from jinja2.visitor import NodeTransformer
+
+from bucketline.core.options import did_you_mean
+from bucketline.core.results import to_json
+from bucketline.pipeline.config.filters import FILTERS
+from bucketline.pipeline.config.values import Absent, ExpressionError, Held, Pending, from_json
+
+LONGEST_REPETITION = 10_000_000
+LARGEST_EXPONENT = 1000
+
+_TOKEN = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|[{}]""", re.DOTALL)
+
+Reference = tuple[str, ...]
+"""A name and the constant keys after it, such as ("nodes", "load", "result")."""
+
+
+def settled(value: Any) -> Any:
+    """`value` as plain data. Raises if anything in it is undefined or pending."""
+    if isinstance(value, Undefined):
+        value._fail_with_undefined_error()
+    if isinstance(value, Pending):
+        raise Held(value.reason)
+    if value is None or isinstance(value, int | Decimal | bytes):
+        return value
+    if isinstance(value, str):
+        return str(value)
+    if isinstance(value, Mapping):
+        return {str(key): settled(item) for key, item in value.items()}
+    if isinstance(value, Iterable):
+        return [settled(item) for item in value]
+    if callable(value):
+        raise ExpressionError("This is a function, not a value. Add ( ) to call it.")
+    return from_json(to_json(value))
+
+
+def _on_settled(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda value, *args, **kwargs: function(settled(value), *args, **kwargs)
+
+
+class _Sandbox(ImmutableSandboxedEnvironment):
+    intercepted_binops = frozenset(["/", "*", "**"])
+
+    def __init__(self) -> None:
+        super().__init__(undefined=StrictUndefined, optimized=False)
+        self.globals = {"range": self.globals["range"]}
+        self.filters.update({name: _on_settled(function) for name, function in FILTERS.items()})
+        self.filters["_method"] = super().getattr
+
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        # Jinja would find the method `items` before a key of that name.
+        return self.getitem(obj, attribute) if isinstance(obj, Mapping) else super().getattr(obj, attribute)
+
+    def getitem(self, obj: Any, argument: Any) -> Any:
+        if not isinstance(obj, Mapping):
+            value = super().getitem(obj, argument)
+        elif argument in obj:
+            value = obj[argument]
+        elif isinstance(obj, Absent):
+            value = self.undefined(hint=f"The node {obj.reason}. Test its _metadata.success first, or use `default`.")
+        else:
+            hint = did_you_mean(str(argument), [str(key) for key in obj])
+            said = f"There is no {argument} here" if isinstance(obj, dict) else f"The variable {argument} is not set"
+            value = self.undefined(hint=f"{said}.{hint}")
+        if isinstance(value, Pending):  # Raised, not undefined, so that `default` cannot turn it into a guess.
+            raise Held(value.reason)
+        return value
+
+    def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
+        if operator == "/" and isinstance(left, int):
+            left = Decimal(left)
+        if operator == "**" and abs(right) > LARGEST_EXPONENT:
+            raise ExpressionError(f"An exponent is at most {LARGEST_EXPONENT}.")
+        for repeated, count in ((left, right), (right, left)):
+            if (
+                isinstance(repeated, str | list)
+                and isinstance(count, int)
+                and len(repeated) * count > LONGEST_REPETITION
+            ):
+                raise ExpressionError(f"A repetition gives at most {LONGEST_REPETITION:,} items.")
+        return super().call_binop(context, operator, left, right)
+
+
+_SANDBOX = _Sandbox()
+
+
+def _filtered(value: nodes.Node, name: str, *arguments: nodes.Node) -> nodes.Filter:
+    return nodes.Filter(value, name, list(arguments), [], None, None)
+
+
+class _Rewriter(NodeTransformer):
+    def visit_Const(self, node: nodes.Const) -> nodes.Node:
+        """A float would never equal the Decimal with the same digits."""
+        return _filtered(nodes.Const(repr(node.value)), "float") if isinstance(node.value, float) else node
+
+    def visit_Call(self, node: nodes.Call) -> nodes.Node:
+        """A mapping's methods are reached only by calling them."""
+        self.generic_visit(node)
+        if isinstance(node.node, nodes.Getattr):
+            node.node = _filtered(node.node.node, "_method", nodes.Const(node.node.attr))
+        return node
+
+
+@dataclass(frozen=True)
+class Expression:
+    source: str
+    references: tuple[Reference, ...]
+    is_trusted: bool
+    """It ends in `| trusted`, so its value may be a pattern or any path."""
+    whole_name: Reference
+    """Empty unless the expression is one name and nothing more."""
+    _compiled: TemplateExpression
+
+    def __str__(self) -> str:
+        return "{{ " + self.source + " }}"
+
+    def uses(self, *names: str) -> bool:
+        return any(reference[0] in names for reference in self.references)
+
+    def evaluate(self, names: Mapping[str, Any]) -> Any:
+        try:
+            return settled(self._compiled(names))
+        except Held:
+            raise
+        except (ExpressionError, TemplateError, TypeError) as fault:
+            cause = str(fault)
+        except Exception as fault:  # Its text may quote the data.
+            cause = f"It raised {type(fault).__name__}"
+        raise ExpressionError(f"{self} has no value. {cause[:1].upper()}{cause[1:].rstrip('.')}.".replace("?.", "?"))
+
+
+@lru_cache(maxsize=4096)
+def parts_of(text: str) -> tuple[str | Expression, ...]:
+    """The literal runs and the expressions of a text. Raises ExpressionError.
+
+    Jinja's templates are not used for this: they rewrite line ends, and give `{%` and `{#` a meaning.
+    """
+    parts: list[str | Expression] = []
+    position = 0
+    while (start := text.find("{{", position)) >= 0:
+        end = _closing(text, start + 2)
+        parts += [text[position:start], _compile(text[start + 2 : end].strip())]
+        position = end + 2
+    return tuple(part for part in [*parts, text[position:]] if part != "")
+
+
+def expressions_in(text: str) -> list[Expression]:
+    return [part for part in parts_of(text) if isinstance(part, Expression)]
+
+
+def _closing(text: str, start: int) -> int:
+    depth = 0
+    for token in _TOKEN.finditer(text, start):
+        if depth == 0 and text.startswith("}}", token.start()):
+            return token.start()
+        depth += {"{": 1, "}": -1}.get(token[0], 0)
+    raise ExpressionError("{{ is never closed. Add }}, or write {{ '{{' }} for the braces themselves.")
+
+
+def _compile(source: str) -> Expression:
+    try:
+        parser = Parser(_SANDBOX, source, state="variable")
+        tree = parser.parse_expression()
+        if not parser.stream.eos:
+            parser.fail(f"unexpected {parser.stream.current.value!r}")
+    except TemplateSyntaxError as fault:
+        raise ExpressionError(f"{{{{ {source} }}}} cannot be read: {str(fault.message).rstrip('.')}.") from None
+    except RecursionError:
+        raise ExpressionError("An expression is nested too deeply. Split it, with params.") from None
+    program = nodes.Template([nodes.Assign(nodes.Name("result", "store"), tree)])
+    for used in program.find_all((nodes.Filter, nodes.Test)):
+        assert isinstance(used, nodes.Filter | nodes.Test)
+        kind, known = ("filter", _SANDBOX.filters) if isinstance(used, nodes.Filter) else ("test", _SANDBOX.tests)
+        if used.name not in known:
+            raise ExpressionError(f"There is no {kind} {used.name}.{did_you_mean(used.name, list(known))}")
+    references = tuple(reference for reference in _references(tree) if reference[0] not in _SANDBOX.globals)
+    is_trusted = isinstance(tree, nodes.Filter) and tree.name == "trusted"
+    whole_name = _chain(tree) or ()
+    template = _SANDBOX.from_string(_Rewriter().visit(program).set_lineno(1))
+    compiled = TemplateExpression(template, undefined_to_none=False)
+    return Expression(source, references, is_trusted, whole_name, compiled)
+
+
+def _references(node: nodes.Node) -> Iterator[Reference]:
+    if chain := _chain(node):
+        yield chain
+        return
+    for child in node.iter_child_nodes():
+        is_method = isinstance(node, nodes.Call) and child is node.node and isinstance(child, nodes.Getattr)
+        yield from _references(child.node if is_method else child)  # type: ignore[attr-defined]
+
+
+def _chain(node: nodes.Node) -> Reference | None:
+    match node:
+        case nodes.Name(name=name):
+            return (name,)
+        case nodes.Getattr(node=owner, attr=key) | nodes.Getitem(node=owner, arg=nodes.Const(value=str(key))):
+            start = _chain(owner)
+            return (*start, key) if start else None
+    return None

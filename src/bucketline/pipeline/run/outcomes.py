@@ -1,0 +1,152 @@
+"""What became of a node: for later expressions, for the run's result and for the history."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any
+
+from bucketline.core.errors import BadData, BucketlineError, Undelivered
+from bucketline.core.results import Failure, Result, counted, rfc3339, to_json
+from bucketline.pipeline.config.model import Node
+from bucketline.pipeline.config.secrecy import Secrets
+from bucketline.pipeline.config.values import Absent, Pending, from_json
+from bucketline.pipeline.run.history import FileRecord, NodeRecord, NodeStatus
+
+LISTED_FILES = 50
+LONGEST_MESSAGE = 2000
+
+_QUOTED = re.compile(r""""(?:\\.|[^"\\])*"|(?<!\w)'(?:\\.|[^'\\]){2,}'(?!\w)""")
+_WORST_FIRST: list[NodeStatus] = ["failed", "queued", "held", "planned", "succeeded", "not_run", "skipped"]
+_WAITING = {"queued": "is waiting in the outbox", "held": "has not run", "planned": "only a real run can give"}
+_COUNTS = ("count", "sourceCount", "copied", "moved", "deleted", "skipped", "failed", "waiting", "badLines")
+
+
+@dataclass
+class Outcome:
+    node: Node
+    status: NodeStatus
+    result: Any = field(default_factory=dict)
+    error: Failure | None = None
+    summary: str | None = None
+    metadata: dict[str, Any] = field(default_factory=dict)
+    files: list[FileRecord] = field(default_factory=list)
+    records: int | None = None
+    retries: int = 0
+    duration_ms: int = 0
+    finished: datetime = field(default_factory=lambda: datetime.now(UTC))
+
+    @classmethod
+    def failed(cls, node: Node, error: BucketlineError, secrets: Secrets) -> "Outcome":
+        status: NodeStatus = "queued" if isinstance(error, Undelivered) else "failed"
+        return cls(node, status, error=Failure(code=error.code, message=secrets.hide(str(error))))
+
+    @classmethod
+    def of_items(cls, node: Node, items: list["Outcome"]) -> "Outcome":
+        """The list keeps a place for every item, so that it lines up with the list that was given."""
+        statuses = Counter(item.status for item in items)
+        whole = cls(node, next((each for each in _WORST_FIRST if each in statuses), "succeeded"))
+        whole.result = [item.result for item in items]
+        tally = ", ".join(f"{statuses[each]:,} {each.replace('_', ' ')}" for each in _WORST_FIRST if each in statuses)
+        whole.summary = counted(len(items), "item") + (f": {tally}" if len(statuses) > 1 else "")
+        whole.files = [file for item in items for file in item.files]
+        whole.retries = sum(item.retries for item in items)
+        whole.duration_ms = sum(item.duration_ms for item in items)
+        if any(item.records is not None for item in items):
+            whole.records = sum(item.records or 0 for item in items)
+        if errors := [(index, item.error) for index, item in enumerate(items) if item.error]:
+            index, first = next((each for each in errors if items[each[0]].status == whole.status), errors[0])
+            whole.error = Failure(code=first.code, message=f"Item {index + 1}: {first.message}")
+            whole.metadata["errors"] = [{"index": index, **error.to_dict()} for index, error in errors]
+        return whole
+
+    def take(self, result: Result, urls: list[str], secrets: Secrets) -> None:
+        """Keep an operation's result, and pick from it the counts and names that the history may hold."""
+        self.result = found = from_json(to_json(result.to_dict()))
+        self.metadata |= result.envelope_metadata()
+        for failure in [*found.get("failures", ()), *(file.get("error", {}) for file in found.get("files", ()))]:
+            failure.update({"message": secrets.hide(failure["message"])} if failure else {})
+        if not found.get("refused"):  # A write counts the records that it took, not those that landed.
+            self.records = found["count"] if self.node.kind == "read" else found.get("records")
+        self.files = _files(found) or [FileRecord(location=url) for url in _named(found, urls)]
+        self.summary = _summary(result, found, self.node.kind)
+
+    def envelope(self, *, for_expressions: bool = False) -> dict[str, Any]:
+        result: Any = self.result
+        success: Any = self.status == "succeeded"
+        if for_expressions and self.status in _WAITING:
+            result = success = Pending(f"It needs the result of {self.node.id}, which {_WAITING[self.status]}.")
+        elif for_expressions and result == {}:
+            result = Absent(f"{self.node.id} has no result: its status is {self.status}")
+        metadata: dict[str, Any] = {
+            "success": success,
+            "status": self.status,
+            "functionId": self.node.function or self.node.id,
+            "durationMs": self.duration_ms,
+            "timestamp": rfc3339(self.finished),
+            "method": self.node.kind,
+            "retries": self.retries,
+            **self.metadata,
+        }
+        return {"result": result, "_metadata": metadata, **({"error": self.error.to_dict()} if self.error else {})}
+
+    def record(self, secrets: Secrets) -> NodeRecord:
+        def safe(text: str | None) -> str | None:
+            return text and secrets.hide(text)[:LONGEST_MESSAGE].encode(errors="backslashreplace").decode()
+
+        listed = sorted(self.files, key=lambda file: file.error is None)[:LISTED_FILES]
+        return NodeRecord(
+            id=self.node.id,
+            method=self.node.kind,
+            status=self.status,
+            duration_ms=self.duration_ms,
+            retries=self.retries,
+            records=self.records,
+            summary=self.summary,
+            error=self.error and Failure(code=self.error.code, message=safe(_without_data(self.error)) or ""),
+            files=[
+                FileRecord(location=safe(file.location) or "", records=file.records, error=safe(file.error))
+                for file in listed
+            ],
+            more_files=len(self.files) - len(listed),
+        )
+
+
+def _files(result: dict[str, Any]) -> list[FileRecord]:
+    files = [
+        FileRecord(location=file["location"], records=file.get("records"), error=_cause(file))
+        for file in [*result.get("files", ()), *result.get("untidied", ())]
+    ]
+    failures = [each for each in result.get("failures", ()) if "objectKey" in each]
+    return files + [FileRecord(location=each["objectKey"], error=each["message"]) for each in failures]
+
+
+def _cause(file: dict[str, Any]) -> str | None:
+    if "error" not in file:
+        return None
+    return _without_data(Failure(**file["error"])).removeprefix(f"{file['location']}: ")
+
+
+def _without_data(error: Failure) -> str:
+    """A message about a bad row quotes the value, which is the object's data."""
+    return _QUOTED.sub('"..."', error.message) if error.code == BadData.code else error.message
+
+
+def _named(result: dict[str, Any], urls: list[str]) -> list[str]:
+    """The name really used, where the result gives it, or else the location as it was asked for."""
+    key = result.get("objectKey") or result.get("destination") or result.get("metadata", {}).get("objectKey")
+    if key and urls:
+        return [f"gs://{urls[0].split('/')[2]}/{key}" if urls[0].startswith("gs://") else key]
+    return [] if "files" in result else urls
+
+
+def _summary(result: Result, found: dict[str, Any], method: str) -> str | None:
+    if callable(own := getattr(result, "summary", None)):
+        return str(own())
+    nouns = {"count": "record" if method == "read" else "object", "sourceCount": "part"}
+    counts = [(name, found[name]) for name in _COUNTS if name in found]
+    counts = [(name, count) for index, (name, count) in enumerate(counts) if count or index == 0]
+    said = [counted(count, nouns[name]) if name in nouns else f"{count:,} {name}" for name, count in counts]
+    size = next((each for each in (found.get("bytesWritten"), found.get("sizeBytes")) if each is not None), None)
+    size = found.get("metadata", {}).get("sizeBytes", size)
+    return ", ".join(said + ([] if size is None else [counted(size, "byte")])) or None

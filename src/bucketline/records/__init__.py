@@ -1,0 +1,1 @@
+"""Records in batches: their paths, types, schemas and partitions."""

@@ -1,0 +1,29 @@
+"""Takes the rows whose values do not fit out of a batch."""
+
+import json
+from collections.abc import Callable, Mapping
+from typing import TypeVar
+
+from bucketline.records.batch import BadRow, Batch
+
+BatchT = TypeVar("BatchT", bound=Batch)
+
+_SHOWN_CHARACTERS = 60
+
+
+def shown(value: str) -> str:
+    """A value as a message quotes it: short, and with nothing that a terminal would act on."""
+    start = value[:_SHOWN_CHARACTERS]
+    return json.dumps(start, ensure_ascii=not start.isprintable()) + ("..." if start != value else "")
+
+
+def report(batch: Batch, reasons: Mapping[int, str], reject: Callable[[BadRow], None]) -> list[int]:
+    """Reject the rows at the positions in `reasons`, in order. Returns the positions of the others."""
+    bad = batch.take(sorted(reasons))
+    for index, raw in zip(sorted(reasons), bytes(bad.to_ndjson()).split(b"\n"), strict=False):
+        reject(BadRow(batch.rows[index], reasons[index], raw.decode()))
+    return [index for index in range(len(batch)) if index not in reasons]
+
+
+def without_bad_rows(batch: BatchT, reasons: Mapping[int, str], reject: Callable[[BadRow], None]) -> BatchT:
+    return batch.take(report(batch, reasons, reject)) if reasons else batch  # type: ignore[return-value]

@@ -1,0 +1,107 @@
+"""Runs of records on their way from a parser to an output."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+from typing import TYPE_CHECKING, TypeAlias
+
+import msgspec
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+
+@dataclass(frozen=True)
+class BadRow:
+    row: int
+    reason: str
+    raw: str
+
+
+@dataclass(eq=False)
+class TableBatch:
+    """Records as columns with unique names. `rows` holds each record's number in its file."""
+
+    table: "pa.Table"
+    rows: Sequence[int]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def nbytes(self) -> int:
+        return int(self.table.nbytes)
+
+    def slice(self, start: int, count: int) -> "TableBatch":
+        return TableBatch(self.table.slice(start, count), self.rows[start : start + count])
+
+    def take(self, indices: Sequence[int]) -> "TableBatch":
+        table = self.table.take(list(indices)) if indices else self.table.slice(0, 0)
+        return TableBatch(table, [self.rows[index] for index in indices])
+
+    def to_ndjson(self) -> bytes | memoryview:
+        # Imported here so that JSON passing through never loads Arrow.
+        from bucketline.records.ndjson_encoder import encode
+
+        return encode(self.table)
+
+    def last_texts(self, count: int, width: int) -> Iterator[str | None]:
+        """The text in the last `count` rows of the first `width` columns."""
+        import pyarrow as pa
+
+        for column in map(self.table.column, range(min(self.table.num_columns, width))):
+            if column.type in (pa.string(), pa.json_()):
+                yield from column[-count:].to_pylist()
+
+
+class TextRows(TableBatch):
+    """Rows of text that become columns only if asked to. For a small file, Arrow would cost more than all the rest."""
+
+    def __init__(self, names: list[str], cells: list[list[str]], rows: Sequence[int]) -> None:
+        self._names = names
+        self._cells = cells
+        self.rows = rows
+
+    @cached_property
+    def table(self) -> "pa.Table":
+        from bucketline.records.arrow.text_columns import text_table
+
+        return text_table(self._names, self._cells)
+
+    @property
+    def nbytes(self) -> int:
+        return sum(len("".join(row)) + 4 * len(row) for row in self._cells)
+
+    def to_ndjson(self) -> bytes:
+        return msgspec.json.Encoder().encode_lines(dict(zip(self._names, row, strict=True)) for row in self._cells)
+
+    def last_texts(self, count: int, width: int) -> Iterator[str | None]:
+        return chain.from_iterable(row[:width] for row in self._cells[-count:])
+
+
+@dataclass(eq=False)
+class JsonBatch:
+    """Records as UTF-8 JSON values without line ends. `rows` holds each record's number in its file."""
+
+    lines: list[bytes]
+    rows: Sequence[int]
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    @property
+    def nbytes(self) -> int:
+        return sum(map(len, self.lines)) + len(self.lines)
+
+    def slice(self, start: int, count: int) -> "JsonBatch":
+        return JsonBatch(self.lines[start : start + count], self.rows[start : start + count])
+
+    def take(self, indices: Sequence[int]) -> "JsonBatch":
+        return JsonBatch([self.lines[index] for index in indices], [self.rows[index] for index in indices])
+
+    def to_ndjson(self) -> bytes | memoryview:
+        return b"\n".join([*self.lines, b""])
+
+
+Batch: TypeAlias = TableBatch | JsonBatch

@@ -1,0 +1,1 @@
+"""Splitting records into Hive folders."""

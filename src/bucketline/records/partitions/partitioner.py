@@ -1,0 +1,166 @@
+"""Sorts records into Hive folders."""
+
+import logging
+import re
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING
+
+from msgspec import Raw
+
+from bucketline.core import deadline
+from bucketline.core.errors import BadData
+from bucketline.core.options import did_you_mean
+from bucketline.formats.source import refuse
+from bucketline.records.bad_rows import report, shown
+from bucketline.records.batch import BadRow, Batch, TableBatch
+from bucketline.records.partitions.options import UNITS, Level, parse_levels
+from bucketline.records.partitions.values import descend, escaped, members, scalar_text, utc_text
+from bucketline.records.paths import fold, parse_path
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+LONGEST_FOLDER = 255
+"""What a file system allows. A bucket is held to it too, so that its objects can be downloaded."""
+
+_MISSING = b""
+
+# A reader that guesses types takes the folder 01234 for 1234, so such a value stays in the file too.
+_MISREAD_AS_NUMBER = re.compile(r"-?0[\dxX]\w*|-0")
+
+log = logging.getLogger(__name__)
+
+
+class Lookup:
+    """Finds a field's JSON text by its exact name, by its path, or but for letter case and spaces."""
+
+    def __init__(self, field: str, *, loosely: bool = True) -> None:
+        self.field = field
+        first, *rest = parse_path(field) or [field]
+        self._first, self._rest = str(first), tuple(rest)
+        self._folded = fold(self._first) if loosely else None
+
+    def _top_name(self, names: Collection[str]) -> str | None:
+        if self._first in names:
+            return self._first
+        return next((name for name in names if fold(name) == self._folded), None) if self._folded else None
+
+    def in_record(self, fields: Mapping[str, Raw]) -> bytes:
+        """Empty if the record lacks the field."""
+        value = fields.get(self.field)
+        if value is None and (name := self._top_name(fields)) is not None:
+            value = descend(fields[name], self._rest)
+        return _MISSING if value is None else bytes(value)
+
+    def in_table(self, batch: TableBatch) -> list[bytes] | None:
+        from bucketline.records.arrow.json_form import json_text  # JSON records never need Arrow.
+
+        names = batch.table.column_names
+        name, rest = (self.field, ()) if self.field in names else (self._top_name(names), self._rest)
+        if name is None:
+            return None
+        values: list[bytes] = json_text(batch.table[name]).cast("binary").to_pylist()
+        return [bytes(descend(Raw(value), rest) or _MISSING) for value in values] if rest else values
+
+
+class Partitioner:
+    """`specs` are the values of `partition_by`. Safe from several threads."""
+
+    def __init__(self, specs: Sequence[str]) -> None:
+        self._levels = parse_levels(specs)
+        self._sources = {level.field: Lookup(level.field) for level in self._levels if level.field}
+        # A reader replaces a field with the folder of the same name, so the two must agree.
+        self._namesakes = {
+            level.name: Lookup(level.name, loosely=False)
+            for level in self._levels
+            if level.unit or level.name != level.field
+        }
+        self._lookups = self._namesakes | self._sources
+        self._warned: set[str] = set()
+
+    def split(
+        self, batch: Batch, load_time: datetime, reject: Callable[[BadRow], None] | None = None
+    ) -> Iterator[tuple[str, Batch]]:
+        """Each folder, such as `country=DE/`, once, with its records in their order.
+
+        A record whose value cannot name a folder goes to `reject` before anything is yielded, or raises BadData.
+        """
+        if not len(batch):
+            return
+        if not self._levels:
+            yield "", batch
+            return
+        groups: dict[str, list[int]] = defaultdict(list)
+        folders: dict[tuple[bytes, ...], str] = {}
+        reasons: dict[int, str] = {}
+        now = load_time.astimezone(UTC).isoformat()
+        for index, values in enumerate(zip(*self._columns(batch), strict=True)):
+            try:
+                if values not in folders:
+                    folders[values] = self._folder(dict(zip(self._lookups, values, strict=True)), now)
+                groups[folders[values]].append(index)
+            except ValueError as mistake:
+                reasons[index] = str(mistake)
+        if reasons:
+            report(batch, reasons, reject or refuse)
+        for folder, indices in groups.items():
+            deadline.check()
+            yield folder, batch if len(indices) == len(batch) else batch.take(indices)
+
+    def for_parquet(self, folder: str, table: "pa.Table") -> "pa.Table":
+        """`table` without the columns that `folder` stands for, which Parquet readers refuse to find twice."""
+        for level, name in zip(self._levels, folder.split("/"), strict=False):
+            repeated = level.name in table.column_names and table.num_columns > 1
+            if repeated and not _MISREAD_AS_NUMBER.fullmatch(name.partition("=")[2]):
+                table = table.drop_columns(level.name)
+        return table
+
+    def _columns(self, batch: Batch) -> list[list[bytes]]:
+        if not isinstance(batch, TableBatch):
+            columns: list[list[bytes]] = [[] for _ in self._lookups]
+            pairs = list(zip(columns, self._lookups.values(), strict=True))
+            for fields in map(members, batch.lines):
+                for column, lookup in pairs:
+                    column.append(lookup.in_record(fields))
+            return columns
+        found = {field: lookup.in_table(batch) for field, lookup in self._lookups.items()}
+        for field in self._sources:
+            if found[field] is None:
+                hint = did_you_mean(field, batch.table.column_names) or " Correct --partition-by."
+                raise BadData(f"There is no column {shown(field)} to partition by.{hint}")
+        return [column or [_MISSING] * len(batch) for column in found.values()]
+
+    def _folder(self, values: Mapping[str, bytes], now: str) -> str:
+        folder = ""
+        for level in self._levels:
+            text = self._text(level, values, now)
+            if level.name in self._namesakes and values[level.name] and scalar_text(values[level.name]) != text:
+                raise ValueError(
+                    f"the folder {level.name}= would hide the record's own field of that name. "
+                    "Give the partition another name, as in NAME=FIELD."
+                )
+            name = f"{level.name}={escaped(text)}"
+            if len(name.encode()) > LONGEST_FOLDER:
+                raise ValueError(
+                    f"{level.field} is too long for a folder's name ({LONGEST_FOLDER} bytes once escaped). "
+                    "Partition by another field."
+                )
+            folder += name + "/"
+        return folder
+
+    def _text(self, level: Level, values: Mapping[str, bytes], now: str) -> str | None:
+        width = UNITS[level.unit][1] if level.unit else None
+        if not level.field:
+            return now[:width]
+        if not (value := values[level.field]):
+            if level.field not in self._warned:
+                self._warned.add(level.field)
+                log.warning("Records without the field %s go to the null partition.", shown(level.field))
+            return None
+        try:
+            text = scalar_text(value)
+            return text if width is None else utc_text(text)[:width] if text else None
+        except ValueError as mistake:
+            raise ValueError(f"cannot partition by {level.field}: {shown(value.decode())} {mistake}.") from None

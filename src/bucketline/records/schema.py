@@ -1,0 +1,276 @@
+"""Gives the records of a load one schema in which no value changes.
+
+A Survey looks at every batch; its Plan then converts them.
+"""
+
+from collections.abc import Callable, Mapping
+from functools import reduce
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bucketline.core import deadline
+from bucketline.core.errors import BadData
+from bucketline.records import json_shapes
+from bucketline.records.arrow import json_columns
+from bucketline.records.arrow.column_types import (
+    AS_FOUND,
+    JSON,
+    STRING,
+    arrow_type,
+    blanked,
+    declared_type,
+    is_json,
+    json_values,
+    nulls,
+    storable,
+    type_name,
+    whole,
+    widen,
+)
+from bucketline.records.arrow.exact_types import Candidates, fits
+from bucketline.records.bad_rows import shown, without_bad_rows
+from bucketline.records.batch import BadRow, Batch, JsonBatch, TableBatch
+from bucketline.records.json_shapes import Shape
+from bucketline.records.paths import quote
+
+MAX_COLUMNS = 10_000  # BigQuery's limit
+
+# The first is BigQuery's NUMERIC and the last its BIGNUMERIC. Few steps keep the type the same between loads.
+_DECIMALS = ["decimal(38,9)", "decimal(38,18)", "decimal(38,0)", "decimal(76,38)"]
+
+
+class _Column:
+    """What a load has shown of one column, by where its values came from."""
+
+    def __init__(self) -> None:
+        self.typed: dict[pa.DataType, None] = {}
+        self.text: Candidates | None = None
+        self.json: Shape | None = None
+        self.decimals: list[str] | None = None
+        self.beyond_floats = False
+        self.declared: str | None = None
+
+    def observe_json(self, texts: pa.Array, *, nested: bool = True) -> None:
+        self.json = self.json or Shape()
+        if not nested and json_columns.kinds(texts) & {"object", "list"}:
+            self.json.keep_as_text()
+        self.json.observe(texts)
+
+    def observe_typed(self, values: pa.ChunkedArray) -> None:
+        self.typed[values.type] = None
+        if pa.types.is_integer(values.type) and not self.beyond_floats:
+            self.beyond_floats = any(abs(end or 0) > 1 << 53 for end in pc.min_max(values).as_py().values())
+
+    def observe_decimals(self, texts: pa.Array) -> None:
+        digits = pc.ascii_ltrim(texts, "-0")
+        length, point = pc.binary_length(digits), pc.find_substring(digits, ".")
+        before = pc.if_else(pc.less(point, 0), length, point)
+        after = pc.subtract(pc.binary_length(pc.ascii_rtrim(digits, "0")), pc.add(before, 1))
+        most_before, scale = (pc.max(counts).as_py() or 0 for counts in (before, after))
+        self.decimals = [
+            name
+            for name in self.decimals or _DECIMALS
+            if scale <= (kind := arrow_type(name)).scale and most_before <= kind.precision - kind.scale
+        ]
+
+    def merge(self, other: "_Column") -> None:
+        self.typed |= other.typed
+        self.beyond_floats |= other.beyond_floats
+        self.declared = self.declared or other.declared
+        if other.text:
+            self.text = self.text or Candidates()
+            self.text.merge(other.text)
+        if other.json:
+            self.json = self.json or Shape()
+            self.json.merge(other.json)
+        if other.decimals:
+            self.decimals = [name for name in self.decimals or _DECIMALS if name in other.decimals]
+
+    def choose(self, kept: str | None) -> pa.DataType | None:
+        """The column's type, or None if it held nothing but nulls. An earlier choice wins where it fits."""
+        typed = [kind for kind in map(storable, self.typed) if not pa.types.is_null(kind)]
+        if self.decimals:
+            typed.append(arrow_type(kept if kept in self.decimals else self.decimals[0]))
+        if pa.float64() in typed:
+            kept = "number"
+        spelled = []
+        if self.json and self.json.kinds:
+            spelled.append(JSON if kept == "json" else self.json.arrow_type(kept))
+        if self.text and (self.text.names is not None or not (typed or spelled)):
+            spelled.append(arrow_type(self.text.best() or "string"))
+        if not (typed or spelled):
+            return None
+        if pa.float64() in typed + spelled and not self.beyond_floats:
+            typed = [pa.float64() if pa.types.is_integer(kind) else kind for kind in typed]
+        widest = reduce(widen, typed + spelled)
+        # Text and JSON keep their spelling: a wider type would pad 1.5 to 1.50.
+        if any(kind != widest for kind in spelled):
+            return JSON if is_json(widest) or pa.types.is_nested(widest) else STRING
+        return widest
+
+
+class Survey:
+    """One for each file; merge those of the files that make up a load.
+
+    `kept` holds the choices of earlier loads. With `infer_types` they bind text columns. For other columns
+    they are followed as long as the values fit.
+    """
+
+    def __init__(self, infer_types: bool = False, kept: Mapping[str, str] | None = None) -> None:
+        self._infer_types = infer_types
+        self._kept = kept or {}
+        self._columns: dict[str, _Column] = {}
+        # Without inference a table of text shows nothing but its schema, which small files mostly share.
+        self._schemas: list[pa.Schema] = []
+
+    def observe(self, batch: Batch, reject: Callable[[BadRow], None]) -> Batch:
+        """The batch, less the rows that do not fit a kept type."""
+        deadline.check()
+        if isinstance(batch, JsonBatch):
+            self._observe_records(batch)
+        elif not self._infer_types and set(batch.table.schema.types) == {STRING}:
+            self._note(batch.table.schema)
+        else:
+            batch = self._without_misfits(batch, reject)
+            self._observe_table(batch.table)
+        return batch
+
+    def merge(self, other: "Survey") -> None:
+        for name, column in other._columns.items():
+            self._column(name).merge(column)
+        for schema in other._schemas:
+            self._note(schema)
+
+    def plan(self) -> "Plan":
+        self._read_schemas()
+        kinds, choices = {}, dict(self._kept)
+        for name, column in self._columns.items():
+            kind = column.choose(self._kept.get(name))
+            kinds[name] = arrow_type(self._kept.get(name, column.declared or "string")) if kind is None else kind
+            undecided = kind is None or (kind == STRING and not self._infer_types)
+            if not undecided and (chosen := type_name(kind)) and not (column.text and name in choices):
+                choices[name] = chosen
+        # Parquet cannot count the rows of a table that has no columns.
+        return Plan(pa.schema(kinds or {json_columns.BARE_VALUE: STRING}), choices)
+
+    def _note(self, schema: pa.Schema) -> None:
+        if not self._schemas or self._schemas[-1] != schema:
+            self._schemas.append(schema)
+
+    def _read_schemas(self) -> None:
+        schemas, self._schemas = self._schemas, []
+        for schema in schemas:
+            for field in schema:
+                self._column(field.name).typed[field.type] = None
+
+    def _column(self, name: str) -> _Column:
+        self._read_schemas()
+        if name not in self._columns:
+            self._check_width(len(self._columns) + 1)
+            self._columns[name] = _Column()
+        return self._columns[name]
+
+    def _check_width(self, count: int) -> None:
+        if count > MAX_COLUMNS:
+            raise BadData(
+                f"The records have more than {MAX_COLUMNS:,} different fields, too many for a table. "
+                "Choose some with --field, or write NDJSON."
+            )
+
+    def _observe_records(self, batch: JsonBatch) -> None:
+        found = json_columns.records(batch.lines)
+        keys = found.keys
+        self._check_width(len(keys))
+        for key in keys:
+            deadline.check()
+            self._column(key).observe_json(found.present(key))
+
+    def _observe_table(self, table: pa.Table) -> None:
+        for field, values in zip(table.schema, table.columns, strict=True):
+            column, declared = self._column(field.name), declared_type(field)
+            if declared == "decimal":
+                column.observe_decimals(whole(values).storage)
+            elif declared == AS_FOUND:
+                column.observe_json(json_values(whole(values)))
+            elif declared and is_json(field.type):
+                column.typed[arrow_type(declared)] = None
+            elif is_json(field.type):
+                column.observe_json(json_values(whole(values)), nested=False)
+            elif self._infers(field):
+                column.text = column.text or Candidates()
+                if field.name in self._kept:
+                    column.text.names = [self._kept[field.name]]
+                elif column.text.names != []:
+                    column.text.observe(_filled(values))
+            else:
+                column.observe_typed(values)
+                column.declared = declared
+
+    def _infers(self, field: pa.Field) -> bool:
+        return self._infer_types and storable(field.type) == STRING and not declared_type(field)
+
+    def _without_misfits(self, batch: TableBatch, reject: Callable[[BadRow], None]) -> TableBatch:
+        reasons: dict[int, str] = {}
+        for field in batch.table.schema if self._kept else ():
+            kept = self._kept.get(field.name, "string")
+            if kept in ("string", "json") or not self._infers(field):
+                continue
+            texts = _filled(batch.table[field.name])
+            for index in pc.indices_nonzero(pc.invert(fits(texts, kept))).to_pylist():
+                reasons.setdefault(
+                    index,
+                    f"Field {quote(field.name)}: {shown(texts[index].as_py())} would change as {kept}, the "
+                    "type that an earlier load chose. Give the field a type with --field.",
+                )
+        return without_bad_rows(batch, reasons, reject)
+
+
+def _filled(column: pa.ChunkedArray) -> pa.Array:
+    """An empty cell is how a table spells a missing number."""
+    texts = whole(column).cast(STRING)
+    return blanked(texts, pc.equal(texts, ""))
+
+
+class Plan:
+    def __init__(self, schema: pa.Schema, choices: dict[str, str]) -> None:
+        self.schema = schema
+        self.choices = choices
+
+    def convert(self, batch: Batch) -> TableBatch:
+        """A batch that the survey observed, in exactly `schema`."""
+        deadline.check()
+        if isinstance(batch, JsonBatch):
+            return TableBatch(json_shapes.table(batch.lines, self.schema), batch.rows)
+        table = batch.table
+        if table.schema == self.schema:
+            return TableBatch(table.replace_schema_metadata(), batch.rows) if table.schema.metadata else batch
+        found = set(table.column_names)
+        columns = [
+            _converted(whole(table[field.name]), field.type) if field.name in found else nulls(len(batch), field.type)
+            for field in self.schema
+        ]
+        return TableBatch(pa.Table.from_arrays(columns, schema=self.schema), batch.rows)
+
+    def with_inferred_types(self, batch: Batch) -> Batch:
+        """For NDJSON, which needs no common schema: only columns of text change, to their inferred types."""
+        if isinstance(batch, JsonBatch):
+            return batch
+        table = batch.table
+        for position, field in enumerate(table.schema):
+            kind = self.schema.field(field.name).type
+            if storable(field.type) == STRING and not is_json(kind):
+                table = table.set_column(position, field.name, _converted(whole(table[position]), kind))
+        return TableBatch(table, batch.rows)
+
+
+def _converted(column: pa.Array, kind: pa.DataType) -> pa.Array:
+    if column.type == kind:
+        return column
+    if column.null_count == len(column):
+        return pa.nulls(len(column), kind)
+    if is_json(kind) or is_json(column.type):
+        return json_shapes.convert(json_values(column), kind)
+    if storable(column.type) == STRING:
+        return column.cast(kind) if kind == STRING else _filled(column).cast(kind)
+    return json_columns.plain_text(json_values(column)) if kind == STRING else column.cast(kind)

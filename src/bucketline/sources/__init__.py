@@ -1,0 +1,1 @@
+"""Where the files of a load come from."""

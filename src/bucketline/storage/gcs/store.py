@@ -1,0 +1,239 @@
+"""A store on a GCS bucket.
+
+Google's client builds every request that changes something. Reads are plain GETs, so that work which only reads
+never waits for the client to load, and work which writes loads it while other threads are busy.
+"""
+
+import heapq
+import uuid
+from collections.abc import Iterator, Sequence
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, TypeVar
+from urllib.parse import quote
+
+import msgspec
+from msgspec.structs import replace
+
+from bucketline.core.errors import InvalidRequest, NotFound
+from bucketline.storage.connection import Access
+from bucketline.storage.crc import joined_checksum
+from bucketline.storage.gcs.client import client_for, connect, describe, described
+from bucketline.storage.gcs.conflicts import (
+    ConditionalWrite,
+    despite_passing_conflicts,
+    explain_refused_delete,
+    look_after_move,
+)
+from bucketline.storage.gcs.download import GcsDownload
+from bucketline.storage.gcs.kms import without_version
+from bucketline.storage.gcs.names import check_name
+from bucketline.storage.gcs.requests import Attempted, ConflictReported, Refused, Requests
+from bucketline.storage.gcs.upload import Upload
+from bucketline.storage.store import (
+    ABSENT,
+    WRITE_ID,
+    Attributes,
+    CannotMove,
+    Download,
+    ObjectInfo,
+    Readable,
+    checksum_of,
+)
+
+if TYPE_CHECKING:
+    from google.cloud.storage import Blob, Bucket
+
+T = TypeVar("T")
+
+# Google compresses a reply only if the user agent asks too.
+_COMPRESSED = {"Accept-Encoding": "gzip", "User-Agent": "bucketline (gzip)"}
+_JSON = {"Content-Type": "application/json"}
+_LISTED_FIELDS = f"nextPageToken,prefixes,items({','.join(ObjectInfo.__struct_encode_fields__)})"
+
+
+class _Page(msgspec.Struct, rename="camel"):
+    items: list[ObjectInfo] | None = None
+    prefixes: list[str] | None = None
+    next_page_token: str | None = None
+
+
+class GcsStore:
+    def __init__(self, bucket: str, access: Access) -> None:
+        self.bucket = bucket
+        self.access = access
+        self.transport = connect(access)
+        self.namespace = f"{self.transport.endpoint}/{bucket}"
+        self.moves_natively = True
+
+    @cached_property
+    def google_bucket(self) -> "Bucket":
+        return client_for(self.transport).bucket(self.bucket, user_project=self.access.billing_project)
+
+    def __reduce__(self) -> tuple[type["GcsStore"], tuple[str, Access]]:
+        return GcsStore, (self.bucket, self.access)
+
+    def url(self, key: str) -> str:
+        return f"gs://{self.bucket}/{key}"
+
+    def blob(self, key: str, *, generation: int | None = None) -> "Blob":
+        check_name(key)
+        return self.google_bucket.blob(key, generation=generation)
+
+    def requests(self, verb: str, key: str, source_bucket: str | None = None) -> Requests:
+        return Requests(Attempted(verb, self.bucket, key, source_bucket), self.access.retry_for)
+
+    def stat(self, key: str, generation: int | None = None) -> ObjectInfo:
+        check_name(key)
+        url = self._api_url(f"/{quote(key, safe='')}", projection="noAcl", generation=str(generation or ""))
+        return self.requests("read", key)(lambda: self._get(url, ObjectInfo))
+
+    def list(self, prefix: str, *, delimiter: str | None = None, start: str = "") -> Iterator[ObjectInfo | str]:
+        query = {"prefix": prefix, "delimiter": delimiter, "startOffset": start, "fields": _LISTED_FIELDS}
+        token = None
+        while True:
+            url = self._api_url(projection="noAcl", pageToken=token, **query)
+            page = self.requests("list", prefix)(partial(self._get, url, _Page))
+            # Some emulators ignore the start.
+            entries: Iterator[ObjectInfo | str] = (item for item in page.items or () if item.key >= start)
+            if page.prefixes:
+                entries = iter(heapq.merge(entries, page.prefixes, key=lambda item: str(getattr(item, "key", item))))
+            yield from entries
+            if not (token := page.next_page_token):
+                return
+
+    def open(self, info: ObjectInfo) -> Download:
+        url = self._api_url(f"/{quote(info.key, safe='')}", "/download", alt="media", generation=str(info.generation))
+        look_up = partial(self.stat, info.key, info.generation)
+        return GcsDownload(self.transport, url, self.url(info.key), info, self.requests("read", info.key), look_up)
+
+    def _api_url(self, path: str = "", service: str = "", /, **query: str | None) -> str:
+        query["userProject"] = self.access.billing_project
+        given = "&".join(f"{name}={quote(value, safe='')}" for name, value in query.items() if value)
+        return f"{self.transport.endpoint}{service}/storage/v1/b/{self.bucket}/o{path}?{given}"
+
+    def _get(self, url: str, kind: type[T]) -> T:
+        return described(self.transport.request("GET", url, headers=_COMPRESSED).json(), kind)
+
+    def put(
+        self,
+        key: str,
+        data: bytes | Readable,
+        *,
+        if_generation: int = ABSENT,
+        attributes: Attributes | None = None,
+        write_id: str | None = None,
+        unique: bool = False,
+    ) -> ObjectInfo:
+        write = self._write("write", key, if_generation, write_id)
+        blob = self._blob_to_write(key, attributes or Attributes(), write.write_id)
+        upload = Upload(self.transport, blob, data, if_generation, write.requests)
+        return write.run(upload.send, upload.whole_size, upload.whole_checksum, unique=unique, rewind=upload.rewind)
+
+    def is_taken(self, key: str) -> bool:
+        """For an identity that may only create. An upload's condition is checked as it starts, before any byte."""
+        start = partial(self.blob(key).create_resumable_upload_session, if_generation_match=ABSENT, retry=None)
+        try:
+            self.requests("write", key)(start)
+        except ConflictReported:
+            return True
+        return False
+
+    def delete(self, key: str, *, if_generation: int) -> None:
+        blob, requests = self.blob(key), self.requests("delete", key)
+        try:
+            requests(lambda: blob.delete(if_generation_match=if_generation, retry=None))
+        except (Refused, NotFound) as refusal:
+            error = explain_refused_delete(self, key, if_generation, refusal)
+            if not (isinstance(error, NotFound) and requests.in_doubt):
+                raise error from None
+
+    def move(self, source: ObjectInfo, key: str, *, if_generation: int = ABSENT) -> ObjectInfo:
+        if not self.moves_natively:
+            raise CannotMove
+        check_name(key)
+        # Only the checksum can prove a move whose reply is lost, and by then the source is not there to give it.
+        source = replace(source, crc32c=checksum_of(self, source))
+        blob, requests = self.blob(source.key), self.requests("move", source.key)
+        conditions = {"if_generation_match": if_generation, "if_source_generation_match": source.generation}
+
+        def attempt() -> ObjectInfo:
+            try:
+                return describe(requests(lambda: self.google_bucket.move_blob(blob, key, retry=None, **conditions)))
+            except (Refused, NotFound, InvalidRequest) as refusal:
+                return look_after_move(self, source, key, if_generation, refusal, in_doubt=requests.in_doubt)
+
+        return despite_passing_conflicts(attempt)
+
+    def rewrite(
+        self,
+        origin: "GcsStore",
+        source: ObjectInfo,
+        key: str,
+        *,
+        if_generation: int,
+        attributes: Attributes,
+        write_id: str | None = None,
+    ) -> ObjectInfo:
+        """Copy on the server, as `put` writes. The copy has exactly `attributes`."""
+        write = self._write("copy to", key, if_generation, write_id, origin.bucket)
+        blob, requests = self._blob_to_write(key, attributes, write.write_id), write.requests
+        pinned = origin.blob(source.key, generation=source.generation)
+        step = partial(blob.rewrite, pinned, if_generation_match=if_generation, retry=None)
+
+        def copy() -> ObjectInfo:
+            token = requests(step)[0]
+            while token:
+                token = requests(partial(step, token))[0]
+            return describe(blob)
+
+        try:
+            return write.run(copy, lambda: source.size, partial(checksum_of, origin, source))
+        except NotFound:
+            raise NotFound(f"{origin.url(source.key)} was replaced or deleted after it was seen.") from None
+
+    def compose(
+        self,
+        sources: Sequence[ObjectInfo],
+        key: str,
+        *,
+        if_generation: int,
+        attributes: Attributes,
+        write_id: str | None = None,
+    ) -> ObjectInfo:
+        """Concatenate up to 32 generations on the server, as `put` writes. NotFound if one has gone."""
+        write = self._write("compose", key, if_generation, write_id)
+        blob, requests = self._blob_to_write(key, attributes, write.write_id), write.requests
+        # Google's client would put the KMS key in the body, where GCS does not take it.
+        destination = dict(blob._properties)
+        query = {"ifGenerationMatch": str(if_generation), "kmsKeyName": destination.pop("kmsKeyName", None)}
+        url = self._api_url(f"/{quote(key, safe='')}/compose", **query)
+        pinned = [{"name": source.key, "generation": source.generation} for source in sources]
+        body = msgspec.json.encode({"sourceObjects": pinned, "destination": destination})
+
+        def concatenate() -> ObjectInfo:
+            reply = requests(lambda: self.transport.request("POST", url, body, _JSON).json())
+            return described(reply, ObjectInfo)
+
+        try:
+            return write.run(
+                concatenate, lambda: sum(each.size for each in sources), partial(joined_checksum, self, sources)
+            )
+        except NotFound:
+            raise NotFound(f"{requests.attempted}: a source was replaced or deleted after it was seen.") from None
+
+    def _write(
+        self, verb: str, key: str, if_generation: int, write_id: str | None, source_bucket: str | None = None
+    ) -> ConditionalWrite:
+        requests = self.requests(verb, key, source_bucket)
+        return ConditionalWrite(self, key, if_generation, requests, write_id or uuid.uuid4().hex, not write_id)
+
+    def _blob_to_write(self, key: str, attributes: Attributes, write_id: str) -> "Blob":
+        blob = self.blob(key)
+        for name in Attributes.__struct_fields__:
+            if (value := getattr(attributes, name)) is not None:
+                setattr(blob, name, value)
+        if attributes.kms_key_name:
+            blob.kms_key_name = without_version(attributes.kms_key_name)
+        blob.content_type = attributes.content_type or "application/octet-stream"
+        blob.metadata = {**(attributes.metadata or {}), WRITE_ID: write_id}
+        return blob

@@ -1,0 +1,88 @@
+"""HTTP beneath Google's client: pooled, authorised, and cut off when the work is stopped.
+
+Google's client builds the requests. It sends them through this in place of `requests`, which costs more than
+everything else in a small request and cannot be interrupted.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, cast
+
+import msgspec
+import urllib3
+
+from bucketline.core.errors import Unavailable
+from bucketline.storage.gcs.network import HttpError, network_faults, pool_manager
+
+if TYPE_CHECKING:
+    from bucketline.storage.gcs.identity import Identity
+
+
+@dataclass
+class Reply:
+    """As much of `requests.Response` as Google's client uses."""
+
+    status_code: int
+    headers: Mapping[str, str]
+    content: bytes
+
+    def json(self) -> Any:
+        try:
+            return msgspec.json.decode(self.content)
+        except ValueError:
+            raise Unavailable("the reply was not JSON, so the endpoint may not be GCS.") from None
+
+
+class Transport:
+    """One attempt a call, anonymous without an identity. A refusal or a redirect raises HttpError."""
+
+    is_mtls = False
+
+    def __init__(self, endpoint: str, identity: "Identity | None") -> None:
+        self.endpoint = endpoint
+        self.identity = identity
+        self._pools = pool_manager(endpoint)
+        self._origin = "/".join(endpoint.split("/")[:3])
+        # Finding the pool again for every request would parse its URL three times over.
+        self._direct = None if self._pools.proxy else self._pools.connection_from_url(endpoint)
+
+    def request(
+        self,
+        method: str,
+        url: str,
+        data: bytes | list[memoryview] | str | None = None,
+        headers: Mapping[str, str] | None = None,
+        timeout: object = None,
+    ) -> Reply:
+        response = self.stream(method, url, data.encode() if isinstance(data, str) else data, headers or {})
+        with network_faults():
+            return Reply(response.status, response.headers, response.read(decode_content=True))
+
+    def stream(
+        self, method: str, url: str, body: bytes | list[memoryview] | None, headers: Mapping[str, str]
+    ) -> urllib3.BaseHTTPResponse:
+        """The reply with its body unread and undecoded."""
+        sender: urllib3.PoolManager | urllib3.HTTPConnectionPool = self._pools
+        if self._direct and url.startswith(self._origin + "/"):
+            sender, url = self._direct, url.removeprefix(self._origin)
+        for token_is_new in (False, True):
+            authorised = dict(headers)
+            if self.identity:
+                self.identity.authorize(authorised)
+            with network_faults():
+                response = sender.urlopen(
+                    method,
+                    url,
+                    body=cast("bytes | None", body),  # Any sequence of buffers will do.
+                    headers=authorised,
+                    redirect=False,
+                    preload_content=False,
+                    decode_content=False,
+                )
+                if response.status < 300 or response.status == 308:  # 308 is an upload's progress.
+                    return response
+                refusal = HttpError(response.status, response.read(decode_content=True))
+            if refusal.status != 401 or self.identity is None or token_is_new:
+                break
+            self.identity.refused(authorised)
+        raise refusal

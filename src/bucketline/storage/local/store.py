@@ -1,0 +1,267 @@
+"""A store of plain local files. A key is an absolute path."""
+
+import errno
+import fcntl
+import hashlib
+import logging
+import os
+import stat
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from bucketline.core import deadline, disk
+from bucketline.core.errors import AlreadyExists, DiskError, InvalidRequest, NotFound, PreconditionFailed, disk_error
+from bucketline.storage.local import drafts
+from bucketline.storage.store import (
+    ABSENT,
+    CHUNK_BYTES,
+    Attributes,
+    CannotMove,
+    Checksum,
+    Download,
+    ObjectInfo,
+    Readable,
+    find,
+    holds,
+)
+
+log = logging.getLogger(__name__)
+
+
+class PartlyListed(DiskError):
+    """Ends a listing that has given everything else."""
+
+    def __init__(self, message: str, unreadable: dict[str, DiskError] | None = None) -> None:
+        super().__init__(message)
+        self.unreadable = unreadable or {}
+        """By key: the folders and files that could not be looked at."""
+
+
+class FolderStore:
+    """Creating a name is atomic against any program. Replacing and deleting are so against bucketline."""
+
+    bucket: str | None = None
+    namespace = "file"
+
+    def url(self, key: str) -> str:
+        return key
+
+    def stat(self, key: str) -> ObjectInfo:
+        with _reading(key):
+            status = _path(key).stat()
+        if key.endswith("/") or not stat.S_ISREG(status.st_mode):
+            raise NotFound(f"{key} is not a regular file.")
+        return _describe(key, status)
+
+    def list(self, prefix: str, *, delimiter: str | None = None, start: str = "") -> Iterator[ObjectInfo | str]:
+        folder, slash, stem = prefix.rpartition("/")
+        folded = None
+        unreadable: dict[str, DiskError] = {}
+        for item in _walk(folder + slash, stem, start, delimiter != "/", unreadable):
+            if isinstance(item, str) or not delimiter or (cut := item.key.find(delimiter, len(prefix))) < 0:
+                yield item
+            elif folded != (common := item.key[: cut + len(delimiter)]):
+                yield (folded := common)
+        if unreadable:
+            raise PartlyListed(str(next(iter(unreadable.values()))), unreadable)
+
+    def open(self, info: ObjectInfo) -> Download:
+        return _FileDownload(info)
+
+    def put(
+        self,
+        key: str,
+        data: bytes | Readable,
+        *,
+        if_generation: int = ABSENT,
+        attributes: Attributes | None = None,
+        write_id: str | None = None,
+        unique: bool = False,
+    ) -> ObjectInfo:
+        checksum = Checksum()
+        if key.endswith("/"):
+            raise InvalidRequest(f"{key} cannot be a file's name, because it ends in /.")
+        drafts.sweep_once(_path(key).parent)
+        with _writing(), disk.draft(_path(key)) as (path, file):
+            drafts.hold(file)
+            if isinstance(data, _FileDownload):  # A copy is open to nobody that its source is closed to.
+                path.chmod(stat.S_IMODE(path.stat().st_mode) & (data.mode | 0o600))
+            if if_generation != ABSENT:
+                with suppress(FileNotFoundError):  # A private file stays private, also while it is written.
+                    path.chmod(stat.S_IMODE(os.stat(key).st_mode))
+            for chunk in [data] if isinstance(data, bytes) else iter(lambda: data.read(CHUNK_BYTES), b""):
+                deadline.check()
+                checksum.update(chunk)
+                file.write(chunk)
+            file.flush()
+            # The file system's own clock may tick too slowly to tell two writes that reuse an inode apart.
+            os.utime(file.fileno(), ns=(time.time_ns(),) * 2)
+            disk.sync_file(file)
+            try:
+                self._rename(path, key, if_generation)
+            except AlreadyExists:
+                if not (unique and holds(self, found := self.stat(key), file.tell(), lambda: str(checksum))):
+                    raise
+                return found
+            return replace(_describe(key, os.fstat(file.fileno())), crc32c=str(checksum))
+
+    def delete(self, key: str, *, if_generation: int) -> None:
+        path = _path(key)
+        with _reading(key), _locked(path.parent):
+            if self.stat(key).generation != if_generation:
+                raise PreconditionFailed(f"{key} has changed since it was seen, so it was not deleted.")
+            path.unlink()
+            disk.sync_folder(path.parent)
+
+    def move(self, source: ObjectInfo, key: str, *, if_generation: int = ABSENT) -> ObjectInfo:
+        origin, target = _path(source.key), _path(key)
+        if origin.is_symlink():  # A relative link would point elsewhere from its new folder.
+            raise CannotMove
+        with _writing():
+            disk.make_folder(target.parent)
+        with _reading(source.key), _locked(origin.parent, target.parent), origin.open("rb") as file:
+            if _generation(os.fstat(file.fileno())) != source.generation:
+                raise NotFound(f"{source.key} has changed since it was seen, so it was not moved.")
+            try:
+                self._rename_locked(origin, key, if_generation)
+            except OSError as error:
+                if error.errno == errno.EXDEV:
+                    raise CannotMove from None
+                raise
+            disk.sync_folder(origin.parent)
+            return _describe(key, os.fstat(file.fileno()))
+
+    def _rename(self, path: Path, key: str, if_generation: int) -> None:
+        with _locked(*([] if if_generation == ABSENT else [path.parent])):
+            self._rename_locked(path, key, if_generation)
+
+    def _rename_locked(self, path: Path, key: str, if_generation: int) -> None:
+        target = _path(key)
+        if if_generation == ABSENT:
+            try:
+                disk.rename_if_free(path, target)
+            except FileExistsError:
+                if not target.is_file():
+                    raise InvalidRequest(f"{key} is a folder or a special file. Choose another name.") from None
+                raise AlreadyExists(f"{key} already exists.") from None
+        elif (found := find(self, key)) and found.generation == if_generation:
+            path.replace(target)
+        else:
+            raise PreconditionFailed(f"{key} has changed since it was seen, so it was not replaced.")
+        disk.sync_folder(target.parent)
+
+
+class _FileDownload(Download):
+    def __init__(self, info: ObjectInfo) -> None:
+        super().__init__(info)
+        self._descriptor = -1
+        with _reading(info.key):
+            self._descriptor = os.open(_path(info.key), os.O_RDONLY)
+        self._require_unchanged()
+        self.mode = os.fstat(self._descriptor).st_mode
+
+    def _fetch(self, limit: int) -> bytes:
+        with _reading(self.info.key):
+            data = os.read(self._descriptor, limit)
+        # A file can be written in place, so a read stands only if the file is still the same after it.
+        self._require_unchanged()
+        return data
+
+    def _require_unchanged(self) -> None:
+        if _generation(os.fstat(self._descriptor)) != self.info.generation:
+            raise NotFound(f"{self.info.key} changed while it was being read. Run again for the new version.")
+
+    def close(self) -> None:
+        if not self.closed and self._descriptor >= 0:
+            os.close(self._descriptor)
+        super().close()
+
+
+def _path(key: str) -> Path:
+    if not key.startswith("/") or "\0" in key or ".." in key.split("/"):
+        raise InvalidRequest(f"{key!r} cannot be a local file's name. Choose another name.")
+    return Path(key)
+
+
+def _generation(status: os.stat_result) -> int:
+    # ctime is the one time that a program cannot set back. 48 bits stay exact in every JSON reader.
+    identity = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    return int.from_bytes(hashlib.blake2b(repr(identity).encode(), digest_size=6).digest()) or 1
+
+
+def _describe(key: str, status: os.stat_result) -> ObjectInfo:
+    written = datetime.fromtimestamp(status.st_mtime, UTC)
+    return ObjectInfo(key=key, size=status.st_size, generation=_generation(status), created=written, updated=written)
+
+
+def _walk(
+    folder: str, stem: str, start: str, descend: bool, unreadable: dict[str, DiskError]
+) -> Iterator[ObjectInfo | str]:
+    deadline.check()
+    try:
+        with _reading(folder), os.scandir(_path(folder)) as scan:
+            entries = {
+                folder + entry.name + ("/" if _is_folder(entry) else ""): entry
+                for entry in scan
+                if entry.name.startswith(stem) and not entry.name.startswith(disk.DRAFT_PREFIX)
+            }
+    except NotFound:
+        return
+    for key, entry in sorted(entries.items()):
+        try:
+            if not key.endswith("/"):
+                if key >= start and (info := find(FolderStore(), key)):
+                    yield info
+            elif key < start[: len(key)]:
+                continue
+            elif not descend:
+                yield key
+            elif entry.is_symlink():
+                log.warning("Skipped %s, a link to a folder. Name it as the source to use its files.", key)
+            else:
+                yield from _walk(key, "", start, True, unreadable)
+        except DiskError as error:
+            unreadable[key] = error
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    return os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()  # is_dir raises on a circular link.
+
+
+@contextmanager
+def _locked(*folders: Path) -> Iterator[None]:
+    descriptors = []
+    try:
+        for folder in sorted({folder.resolve() for folder in folders}):  # One order, so no deadlock.
+            descriptors.append(os.open(folder, os.O_RDONLY))
+            fcntl.flock(descriptors[-1], fcntl.LOCK_EX)
+        yield
+    finally:
+        for descriptor in descriptors:
+            os.close(descriptor)
+
+
+@contextmanager
+def _reading(key: str) -> Iterator[None]:
+    with _writing():
+        try:
+            yield
+        except OSError as error:
+            if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
+                raise
+            raise NotFound(f"{key} does not exist.") from None
+
+
+@contextmanager
+def _writing() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno == errno.ENAMETOOLONG:
+            raise InvalidRequest(f"The name {error.filename} is too long for its disk. Choose another.") from None
+        raise disk_error(error) from error

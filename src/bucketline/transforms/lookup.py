@@ -1,0 +1,203 @@
+"""Finds the values at a path, in tables and in JSON records alike."""
+
+from collections.abc import Sequence
+from difflib import get_close_matches
+from itertools import pairwise
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bucketline.core.errors import BadData
+from bucketline.records.arrow import json_columns
+from bucketline.records.arrow.column_types import STRING, as_json, json_values, whole
+from bucketline.records.batch import Batch, JsonBatch
+from bucketline.records.paths import Steps, fold, format_path, quote
+from bucketline.transforms.options import TYPES, FieldSpec
+
+_MOST_NAMES_KEPT = 2000
+_MOST_NAMES_SHOWN = 12
+
+
+class _Objects:
+    """JSON objects, taken apart once for all the paths that pass through them."""
+
+    def __init__(self, found: json_columns.Objects) -> None:
+        self._found = found
+        self.names = found.keys
+        self.spellings = _spellings(self.names)
+
+    def member(self, key: str) -> pa.Array:
+        spellings = self.spellings.get(fold(key), [key])
+        if len(spellings) == 1:
+            return self._found.member(spellings[0])
+        for spelling in spellings:
+            self._found.require_one_value(spelling)
+        return json_columns.column_of(
+            members[_choose(key, present)] if (present := [name for name in spellings if name in members]) else b"null"
+            for members in self._found.dicts
+        )
+
+
+def _spellings(names: Sequence[str]) -> dict[str, list[str]]:
+    spellings: dict[str, list[str]] = {}
+    for name in names:
+        spellings.setdefault(fold(name), []).append(name)
+    return spellings
+
+
+def _choose(key: str, spellings: list[str]) -> str:
+    if key not in spellings and len(spellings) > 1:
+        raise BadData(
+            f"The path {quote(key)} matches {' and '.join(map(quote, spellings))}. Spell it exactly as one of them."
+        )
+    return key if key in spellings else spellings[0]
+
+
+class Records:
+    """A batch, with the work that its paths share."""
+
+    def __init__(self, batch: Batch) -> None:
+        self.batch = batch
+        self._objects: dict[Steps, _Objects] = {}
+        if isinstance(batch, JsonBatch):
+            self._objects[()] = top = _Objects(json_columns.records(batch.lines))
+            self.names, self.spellings = top.names, top.spellings
+        else:
+            self.names = batch.table.column_names
+            self.spellings = _spellings(self.names)
+
+    def column(self, key: str) -> pa.Array:
+        if isinstance(self.batch, JsonBatch):
+            return as_json(self._objects[()].member(key))
+        return whole(self.batch.table[_choose(key, self.spellings[fold(key)])])
+
+    def objects(self, place: Steps, texts: pa.Array) -> _Objects:
+        if place not in self._objects:
+            self._objects[place] = _Objects(json_columns.objects(texts))
+        return self._objects[place]
+
+    def whole_records(self) -> pa.Array:
+        return json_columns.column_of(line.strip() for line in bytes(self.batch.to_ndjson()).split(b"\n")[:-1])
+
+
+class Lookup:
+    """Follows one path through one file, and remembers how far it got."""
+
+    def __init__(self, spec: FieldSpec) -> None:
+        self._spec = spec
+        self._steps = spec.steps()
+        self._text = spec.path or spec.name
+        self._reached = 0
+        self._names: dict[str, None] | None = None
+
+    def find(self, records: Records) -> tuple[pa.Array, dict[int, str]]:
+        """The values, and the reason against each position where the path does not lead to one value."""
+        steps = self._steps
+        if not steps or not isinstance(steps[0], str):
+            self._reach(1)
+            found, reasons = self._in_json(records, records.whole_records(), 0)
+            return as_json(found), reasons
+        # A header such as `address.city` is one column, and needs no quotes.
+        flat = records.column(self._text) if steps != (self._text,) and fold(self._text) in records.spellings else None
+        if flat is not None:
+            self._reach(len(steps))
+            if not isinstance(records.batch, JsonBatch) or fold(steps[0]) not in records.spellings:
+                return flat, {}
+        if fold(steps[0]) not in records.spellings:
+            self._miss_column(records)
+            return pa.nulls(len(records.batch)), {}
+        self._reach(1)
+        values, reasons = self._in_column(records, records.column(steps[0]), 1)
+        if flat is not None:
+            values = as_json(pc.coalesce(flat.storage, values.storage))
+        return values, reasons
+
+    def problem(self) -> str | None:
+        """Says so if the path has matched nothing where it could have."""
+        if self._names is None or self._spec.may_be_absent:
+            return None
+        names, place = list(self._names), self._steps[: self._reached]
+        folded = {fold(name): name for name in names}
+        hint = ""
+        if close := get_close_matches(fold(str(self._steps[self._reached])), folded, n=1):
+            hint = f" Did you mean {format_path([*place, folded[close[0]]])}?"
+        elif self._text in TYPES and not self._spec.type:
+            hint = f" If {self._text} is its type, write :{self._text}."
+        listed = ", ".join(map(quote, names[:_MOST_NAMES_SHOWN])) + ", ..." * (len(names) > _MOST_NAMES_SHOWN)
+        return (
+            f"nothing is at the path {format_path(self._steps)}.{hint} "
+            f"{format_path(place) + ' has' if place else 'The records have'} {listed or 'no fields'}. "
+            "If a file may lack it, add :optional or :default=VALUE."
+        )
+
+    def _miss_column(self, records: Records) -> None:
+        if isinstance(records.batch, JsonBatch) or self._spec.may_be_absent:
+            self._miss(0, records.names)
+            return
+        # A table shows all of its columns at once, and each member of a zip has its own.
+        self._reached, self._names = 0, dict.fromkeys(records.names)
+        raise BadData(f"Field {self._spec.label()}: {self.problem()}")
+
+    def _reach(self, depth: int) -> None:
+        if depth > self._reached:
+            self._reached, self._names = depth, None
+
+    def _miss(self, depth: int, names: Sequence[str]) -> None:
+        if depth == self._reached:
+            self._names = self._names or {}
+            if len(self._names) < _MOST_NAMES_KEPT:
+                self._names |= dict.fromkeys(names)
+
+    def _in_column(self, records: Records, column: pa.Array, depth: int) -> tuple[pa.Array, dict[int, str]]:
+        if depth == len(self._steps):
+            return column, {}
+        step = self._steps[depth]
+        if not (isinstance(step, str) and pa.types.is_struct(column.type)):
+            found, reasons = self._in_json(records, json_values(column), depth)
+            return as_json(found), reasons
+        names = [field.name for field in column.type]
+        if not (spellings := _spellings(names).get(fold(step))):
+            self._miss(depth, names)
+            return pa.nulls(len(column)), {}
+        self._reach(depth + 1)
+        member = pc.struct_field(column, [names.index(_choose(step, spellings))])
+        return self._in_column(records, whole(member), depth + 1)
+
+    def _in_json(self, records: Records, texts: pa.Array, depth: int) -> tuple[pa.Array, dict[int, str]]:
+        if depth == len(self._steps) or texts.null_count == len(texts):
+            return texts, {}
+        step = self._steps[depth]
+        if not isinstance(step, str):
+            self._reach(depth + 1)
+            return self._in_lists(records, texts, depth)
+        objects = records.objects(self._steps[:depth], texts)
+        values, lists = objects.member(step), pc.starts_with(texts, "[")
+        if step == "#text":
+            values = pc.if_else(pc.match_substring_regex(texts, r"^[{\[]"), values, texts)
+        if step == "#text" or fold(step) in objects.spellings or lists.true_count:
+            self._reach(depth + 1)
+        elif pc.not_equal(texts, '""').true_count:
+            self._miss(depth, objects.names)
+        values, reasons = self._in_json(records, values, depth + 1)
+        place = format_path(self._steps[:depth])
+        for index in pc.indices_nonzero(pc.and_(lists, pc.not_equal(texts, "[]"))).to_pylist():
+            reasons[index] = f"{place} is a list. Write {place}[0] for its first item, or {place}[*] for all."
+        return values, reasons
+
+    def _in_lists(self, records: Records, texts: pa.Array, depth: int) -> tuple[pa.Array, dict[int, str]]:
+        # XML cannot tell a list of one from a single child, so a single value is a list of one.
+        listed = pc.if_else(pc.starts_with(texts, "["), texts, pc.binary_join_element_wise("[", texts, "]", ""))
+        items, offsets = json_columns.items(listed)
+        step = self._steps[depth]
+        if isinstance(step, int):
+            spans = (
+                range(start, end)[step:][:1] if -step <= end - start else ()
+                for start, end in pairwise(offsets.to_pylist())
+            )
+            chosen = pa.array([span[0] if span else None for span in spans], pa.int32())
+            return self._in_json(records, items.take(chosen), depth + 1)
+        values, reasons = self._in_json(records, items, depth + 1)
+        lists = pa.ListArray.from_arrays(offsets, values.cast(STRING).fill_null("null"), mask=texts.is_null())
+        owners = pc.list_parent_indices(lists)
+        joined = pc.binary_join_element_wise("[", pc.binary_join(lists, ","), "]", "")
+        return joined, {owners[index].as_py(): reason for index, reason in reasons.items()}

@@ -1,0 +1,190 @@
+"""Reads numbers as people write them: `1234.5`, `1.234,5`, `1 234,5`, `1'234.5`, `(1,234.50)`."""
+
+from collections.abc import Callable, Iterable
+from decimal import Decimal
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bucketline.records.arrow.column_types import STRING, as_json, blanked, cast_or_null, matches
+from bucketline.records.arrow.exact_types import survives_float
+from bucketline.transforms.conventions import Convention, Example
+from bucketline.transforms.value_reader import Cells, ValueReader
+
+_PLAIN = r"-?(0|[1-9][0-9]*)(\.[0-9]+)?"
+_AMBIGUOUS = r"-?[1-9][0-9]{0,2}[.,][0-9]{3}"
+_SPACERS = " '\u2019\u00a0\u2009\u202f"
+_NOT_FINITE = "(?i:nan|-?inf|-?infinity)"
+_MOST_DIGITS = 38
+_FLOAT_DIGITS = 15
+
+
+def _grammar(mark: str, separator: str) -> str:
+    # The second form is India's, which groups by two above the thousands.
+    groups = (
+        f"[1-9][0-9]{{0,2}}([{between}][0-9]{{3}})+|[1-9][0-9]?([{between}][0-9]{{2}})+[{between}][0-9]{{3}}"
+        for between in (separator, _SPACERS)
+    )
+    plain = f"([0-9]+([{mark}][0-9]*)?|[{mark}][0-9]+)([eE][-+]?[0-9]{{1,3}})?"
+    return f"-?({plain}|({'|'.join(groups)})([{mark}][0-9]+)?)"
+
+
+_GRAMMARS = {"point": _grammar(".", ","), "comma": _grammar(",", ".")}
+
+
+class Numbers(ValueReader):
+    def __init__(self, mark: str | None) -> None:
+        self.convention = Convention("--decimal-mark", list(_GRAMMARS), mark)
+
+    def problem(self) -> str | None:
+        return self.convention.problem()
+
+    def _standard(self, cells: Cells) -> pa.Array:
+        """Each number as JSON would spell it, with all of its digits, and a null for anything else."""
+        texts = cells.texts
+        if "point" in self.convention.possible and not matches(texts, _PLAIN).false_count:
+            if not self.convention.given and (marked := pc.match_substring(texts, ".")).true_count:
+                self._weigh(cells, texts, marked, pc.and_(marked, matches(texts, _AMBIGUOUS)))
+            return texts
+        texts = _with_leading_sign(texts)
+        point, comma = (matches(texts, grammar) for grammar in _GRAMMARS.values())
+        if cells.literal is not None:
+            comma = pc.and_not(comma, cells.literal)
+        if self.convention.given == "point":
+            comma = pc.and_not(comma, comma)
+        elif self.convention.given == "comma":
+            point = pc.and_not(point, point) if cells.literal is None else pc.and_(point, cells.literal)
+        else:
+            marked = pc.match_substring_regex(texts, "[.,]")
+            self._weigh(cells, texts, pc.and_(point, marked), pc.and_(comma, marked))
+        if self.convention.possible != ["comma"]:
+            comma = pc.and_not(comma, point)
+        return _tidied(_with_point(blanked(texts, pc.invert(pc.or_(point, comma))), comma))
+
+    def _weigh(self, cells: Cells, texts: pa.Array, point: pa.Array, comma: pa.Array) -> None:
+        if cells.literal is not None:
+            point, comma = pc.and_not(point, cells.literal), pc.and_not(comma, cells.literal)
+        for mark, only in ("point", pc.and_not(point, comma)), ("comma", pc.and_not(comma, point)):
+            if only.true_count:
+                self.convention.weigh(Example(*cells.first(only), {mark: ""}))
+        if (both := pc.and_(point, comma)).true_count:
+            text = texts[pc.index(both, True).as_py()].as_py()
+            readings = {"point": text.replace(",", ""), "comma": text.replace(".", "").replace(",", ".")}
+            self.convention.weigh(Example(*cells.first(both), readings))
+
+    def _not_a(self, kind: str) -> str:
+        given = self.convention.given
+        return f"is not {kind}" + (f" with a decimal {given}." if given else ".")
+
+
+class Integers(Numbers):
+    def read(self, cells: Cells) -> pa.Array:
+        texts = cells.texts
+        if pc.ascii_is_decimal(pc.ascii_ltrim(texts, "-")).false_count:
+            texts = self._standard(cells)
+            cells.refuse_lost(texts, self._not_a("an integer"))
+            rounded = pc.match_substring(texts, "e")
+            if cells.literal is not None:
+                rounded = pc.and_not(rounded, cells.literal)
+            cells.refuse(rounded, "has an exponent, which is how a spreadsheet rounds a long integer.")
+            texts = pc.replace_substring_regex(_without_exponent(texts), r"\.0+$", "")
+            fractional = pc.match_substring(texts, ".")
+            cells.refuse(fractional, "is not a whole number. Use the type decimal or number.")
+            texts = blanked(texts, fractional)
+        values = cast_or_null(texts, pa.int64())
+        if values.null_count > texts.null_count:
+            large = pc.and_(values.is_null(), matches(texts, "-?[0-9]+"))
+            cells.refuse(large, "is too large for an integer of 64 bits. Use the type decimal or string.")
+        cells.refuse_lost(values, self._not_a("an integer"))
+        return values
+
+
+class Floats(Numbers):
+    def read(self, cells: Cells) -> pa.Array:
+        texts = self._standard(cells)
+        values = texts.cast(pa.float64())
+        risky = pc.or_(pc.greater(pc.binary_length(texts), _FLOAT_DIGITS), pc.match_substring(texts, "e"))
+        if risky.true_count:
+            risky = pc.and_(risky, pc.not_equal(values.cast(STRING), texts))
+            changed = [not survives_float(text) for text in texts.filter(risky).to_pylist()]
+            cells.refuse(
+                pc.replace_with_mask(risky, risky.fill_null(False), pa.array(changed, pa.bool_())),
+                "has more digits than the type number holds. Use the type decimal.",
+            )
+        if values.null_count > cells.texts.null_count:
+            special = blanked(cells.texts, pc.invert(matches(cells.texts, _NOT_FINITE)))
+            values = pc.coalesce(values, special.cast(pa.float64()))
+            cells.refuse_lost(values, self._not_a("a number"))
+        return values
+
+
+class Decimals(Numbers):
+    """Gives JSON text, since one Arrow scale for the column would turn 1.5 into 1.50."""
+
+    def __init__(self, mark: str | None, size: tuple[int, int] | None = None) -> None:
+        super().__init__(mark)
+        self._size = size
+
+    def read(self, cells: Cells) -> pa.Array:
+        texts = _without_exponent(self._standard(cells))
+        cells.refuse_lost(texts, self._not_a("a decimal"))
+        precision, scale = self._size or (2 * _MOST_DIGITS, _MOST_DIGITS)
+        if self._size or (pc.max(pc.binary_length(texts)).as_py() or 0) > _MOST_DIGITS:
+            before = precision - scale
+            held = matches(texts, rf"-?(0|[0-9]{{0,{before}}})(\.[0-9]{{0,{scale}}}0*)?")
+            cells.refuse(
+                pc.invert(held),
+                f"has more than {before} digits before the decimal mark or {scale} after it. "
+                "Use a larger decimal(P,S), or the type string.",
+            )
+        return as_json(texts)
+
+
+def share_evidence(readers: Iterable[ValueReader]) -> None:
+    """Integers have no fractions to show their decimal mark, so the file's other numbers speak for them."""
+    numbers = [reader for reader in readers if isinstance(reader, Numbers)]
+    integers = [reader.convention for reader in numbers if isinstance(reader, Integers)]
+    for reader in numbers:
+        if not isinstance(reader, Integers):
+            reader.convention.followers = integers
+
+
+def _with_leading_sign(texts: pa.Array) -> pa.Array:
+    """Accounts write a negative amount in brackets or with the sign last."""
+    if not pc.match_substring_regex(texts, "^[+(\u2212]|-$").true_count:
+        return texts
+    texts = pc.replace_substring_regex(texts, r"^\+([0-9.,].*[0-9]|[0-9])$", r"\1")
+    return pc.replace_substring_regex(texts, "^(?:\\((.+)\\)|\u2212(.+)|(.+)-)$", r"-\1\2\3")
+
+
+def _with_point(texts: pa.Array, comma: pa.Array) -> pa.Array:
+    def swapped(some: pa.Array) -> pa.Array:
+        return pc.replace_substring(pc.replace_substring(some, ".", ""), ",", ".")
+
+    if not comma.true_count:
+        return pc.replace_substring(texts, ",", "")
+    if not comma.false_count:
+        return swapped(texts)
+    return pc.if_else(comma, swapped(texts), pc.replace_substring(texts, ",", ""))
+
+
+def _tidied(texts: pa.Array) -> pa.Array:
+    def tidy(odd: pa.Array) -> pa.Array:
+        odd = pc.ascii_lower(pc.replace_substring_regex(odd, f"[{_SPACERS}]", ""))
+        odd = pc.replace_substring_regex(odd, r"^(-?)\.", r"\10.")
+        return pc.replace_substring_regex(odd, r"^(-?)0*([0-9]+)(?:(\.[0-9]+)|\.)?", r"\1\2\3", max_replacements=1)
+
+    return _mended(texts, pc.invert(matches(texts, _PLAIN)), tidy)
+
+
+def _without_exponent(texts: pa.Array) -> pa.Array:
+    def spell_out(some: pa.Array) -> pa.Array:
+        return pa.array([f"{Decimal(text):f}" for text in some.to_pylist()], STRING)
+
+    return _mended(texts, pc.match_substring(texts, "e"), spell_out)
+
+
+def _mended(texts: pa.Array, where: pa.Array, mend: Callable[[pa.Array], pa.Array]) -> pa.Array:
+    if not where.true_count:
+        return texts
+    return pc.replace_with_mask(texts, where.fill_null(False), mend(texts.filter(where)))
