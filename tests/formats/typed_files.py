@@ -13,7 +13,7 @@ from bucketline.extract.reader import Reader
 from bucketline.formats.options import ReadingOptions
 from bucketline.formats.parquet.writer import ParquetEncoder
 from bucketline.formats.source import Findings, refuse
-from bucketline.records.schema import Survey
+from bucketline.records.schema import SchemaInference
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=30, suppress_health_check=[*HealthCheck])
 
@@ -41,7 +41,7 @@ class Result:
 
     def as_parquet(self):
         """The table that a load with Parquet output would leave."""
-        survey = Survey()
+        survey = SchemaInference()
         batches = [survey.observe(batch, refuse) for batch in self.batches]
         plan, file = survey.plan(), io.BytesIO()
         encoder = ParquetEncoder(file, plan.schema)

@@ -9,7 +9,7 @@ import pytest
 
 import bucketline
 from bucketline import Location, errors
-from bucketline.objects.bulk import Tally, work_through
+from bucketline.objects.bulk import BulkStats, work_through
 from bucketline.objects.options import RelocateOptions
 from bucketline.objects.relocate import plan
 from tests.objects.helpers import KMS_KEY, RULES, contents, files_in, fill, holding, operations, write_files
@@ -262,7 +262,7 @@ def test_copying_again_copies_nothing(gcs, tmp_path, route, rule):
 def test_batches_can_run_elsewhere(gcs):
     fill(gcs, "a", "b", "c")
     job, objects = plan(RelocateOptions("gs://drop/", "gs://lake/"), moves=True)
-    listed, total = list(objects), Tally()
+    listed, total = list(objects), BulkStats()
     for batch in (listed[:2], listed[2:]):
         tally = work_through(*pickle.loads(pickle.dumps((job, batch))))
         total.add(pickle.loads(pickle.dumps(tally)))

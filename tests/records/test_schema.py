@@ -16,7 +16,7 @@ from bucketline.core.errors import BadData
 from bucketline.formats.parquet.writer import ParquetEncoder
 from bucketline.formats.source import refuse
 from bucketline.records.batch import JsonBatch, TableBatch
-from bucketline.records.schema import Survey
+from bucketline.records.schema import SchemaInference
 from bucketline.records.spool import Spool
 from tests.transforms.mapped import as_csv, as_parquet, decode, seeded
 
@@ -165,7 +165,7 @@ def test_lookup_tables_and_deep_nesting_stay_json(lake):
 
 def test_too_many_columns_are_refused():
     with pytest.raises(BadData, match="more than 10,000 different fields"):
-        Survey().observe(JsonBatch([b'{"%d":1}' % key for key in range(10_001)], range(10_001)), refuse)
+        SchemaInference().observe(JsonBatch([b'{"%d":1}' % key for key in range(10_001)], range(10_001)), refuse)
 
 
 NOON = datetime(2026, 1, 1, 12)
@@ -228,10 +228,10 @@ def test_duckdb_reads_the_output(lake):
 
 
 def _through_parquet(batches, infer_types=False):
-    load, content = Survey(infer_types), io.BytesIO()
+    load, content = SchemaInference(infer_types), io.BytesIO()
     with Spool(memory=40) as spool:
         for batch in batches:
-            survey = Survey(infer_types)
+            survey = SchemaInference(infer_types)
             spool.add(survey.observe(batch, refuse))
             load.merge(survey)
         plan = load.plan()
@@ -294,7 +294,7 @@ def test_records_that_arrow_cannot_parse_are_converted_all_the_same(lake):
 def test_rare_keys_keep_their_rows_and_take_no_room_in_the_others():
     values = [1, "a", [1, 2], {"b": True}]
     records = [{"id": row, f"k{row % 1000}": values[row % 4]} for row in range(3000)]
-    batch, survey = JsonBatch([json.dumps(record).encode() for record in records], range(3000)), Survey()
+    batch, survey = JsonBatch([json.dumps(record).encode() for record in records], range(3000)), SchemaInference()
     survey.observe(batch, refuse)
     table = survey.plan().convert(batch).table
     assert table.get_total_buffer_size() < 1 << 20

@@ -8,7 +8,7 @@ SMALL_BYTES = 1 << 20
 """This much of every object may stay in memory, so that many small ones hold no open files."""
 
 
-class Allowance:
+class MemoryBudget:
     """An amount of memory that threads share. Whoever finds none left does without."""
 
     def __init__(self, size: int) -> None:
@@ -33,8 +33,8 @@ class Scratch:
     the allowance has no room for goes to the scratch disk.
     """
 
-    def __init__(self, allowance: Allowance) -> None:
-        self._allowance = allowance
+    def __init__(self, budget: MemoryBudget) -> None:
+        self._budget = budget
         self._pieces: list[bytes] = []
         self._starts: list[int] = []
         self._held = 0
@@ -42,7 +42,7 @@ class Scratch:
         self._position = 0
 
     def write(self, data: bytes | memoryview) -> int:
-        if self._position > self._held or not self._allowance.take(len(data)):
+        if self._position > self._held or not self._budget.take(len(data)):
             self._rest.write(data)
         elif data:
             self._pieces.append(bytes(data))
@@ -75,6 +75,6 @@ class Scratch:
         pass
 
     def close(self) -> None:
-        self._allowance.give_back(self._held)
+        self._budget.give_back(self._held)
         self._pieces, self._held = [], 0
         self._rest.close()

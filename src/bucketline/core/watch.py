@@ -28,7 +28,7 @@ class Backoff:
         length = min(self._rests[item][0] * 2, self._longest) if item in self._rests else self._interval
         self._rests[item] = (length, time.monotonic() + length)
 
-    def is_resting(self, item: Hashable) -> bool:
+    def is_backing_off(self, item: Hashable) -> bool:
         return item in self._rests and time.monotonic() < self._rests[item][1]
 
     def forget_stale(self) -> None:

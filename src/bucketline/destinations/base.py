@@ -8,14 +8,14 @@ from typing import Protocol, TypeVar
 
 from bucketline.core import progress
 from bucketline.destinations.buffers import BadRows
-from bucketline.extract.extractor import Receiver, Taken
+from bucketline.extract.extractor import ExtractedFile, FileWriter
 from bucketline.ingestion.results import FileResult
 from bucketline.ledger.entries import Claim, LoadedFile, Moved
 from bucketline.ledger.ledger import Ledger
 from bucketline.storage.store import ObjectInfo
 
 
-class CountedFile(Receiver, Protocol):
+class CountedFile(FileWriter, Protocol):
     records: int
     bad_rows: BadRows
 
@@ -36,10 +36,10 @@ class Staged:
     results: list[FileResult] = field(default_factory=list)
     """Of every file, the failed ones too."""
 
-    def gather(self, outcomes: Iterable[Taken[FileT]], join: Callable[[FileT], None]) -> None:
+    def gather(self, outcomes: Iterable[ExtractedFile[FileT]], join: Callable[[FileT], None]) -> None:
         """Note each file's outcome, and pass those that were read whole to `join`."""
         for taken in outcomes:
-            if not (file := taken.receiver):
+            if not (file := taken.writer):
                 self.results.append(taken.result())
                 continue
             join(file)
@@ -74,7 +74,7 @@ class Destination(Protocol):
         """What the ledger has yet to learn, if the destination is no longer where it says."""
 
     def record_move(self, moved: Moved) -> None:
-        """Raises Overtaken if the ledger has grown meanwhile."""
+        """Raises CommitConflict if the ledger has grown meanwhile."""
 
     def finish(self, claim: Claim, *, trusting: bool = False) -> bool:
         """Finish a load that another run claimed. True if it was this run that committed it.
@@ -91,12 +91,12 @@ class Destination(Protocol):
     def land(self, staged: Staged, claim: Claim, overtaken: Callable[[], bool]) -> bool:
         """Record `claim` and make its records visible. True if it was this run that committed it.
 
-        Raises Overtaken, with nothing changed, if `overtaken()` holds of the ledger at the moment of claiming.
+        Raises CommitConflict, with nothing changed, if `overtaken()` holds of the ledger at the moment of claiming.
         Raises Unpublished if the claim is recorded and cannot be finished.
         """
 
     def close(self) -> None: ...
 
 
-class Overtaken(Exception):
+class CommitConflict(Exception):
     """Another run has made this run's choice of files out of date."""

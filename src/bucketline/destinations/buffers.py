@@ -69,21 +69,21 @@ class BadRows:
             self._recent = []
 
 
-class Undecided:
+class UntypedBuffer:
     """Batches whose column types depend on records still to come, with what they have shown so far."""
 
     def __init__(self, infer_types: bool, kept: Mapping[str, str]) -> None:
-        from bucketline.records.schema import Survey  # Plain text never needs it, and it is slow to import.
+        from bucketline.records.schema import SchemaInference  # Plain text never needs it, and it is slow to import.
 
-        self.survey = Survey(infer_types, kept)
+        self.inference = SchemaInference(infer_types, kept)
         self._spools = [Spool()]
 
     def add(self, batch: Batch) -> None:
         """`batch` has been through `survey.observe`."""
         self._spools[-1].add(batch)
 
-    def absorb(self, other: "Undecided") -> None:
-        self.survey.merge(other.survey)
+    def absorb(self, other: "UntypedBuffer") -> None:
+        self.inference.merge(other.inference)
         for spool in other._spools:
             # Thousands of spools would each hold memory and an open file, so only large ones are kept.
             if spool.nbytes > _OWN_FILE_BYTES:

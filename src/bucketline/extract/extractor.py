@@ -20,7 +20,7 @@ from bucketline.core.errors import (
 from bucketline.core.pools import Pool, read_ahead
 from bucketline.core.results import Failure
 from bucketline.core.retry import READS
-from bucketline.core.scratch import Allowance
+from bucketline.core.scratch import MemoryBudget
 from bucketline.extract.reader import Readable, Reader
 from bucketline.formats.source import Findings, Origin
 from bucketline.ingestion.results import FileResult
@@ -31,8 +31,8 @@ TINY_BYTES = 16 << 10
 """Handing such a file to a parser's thread takes about as long as parsing it."""
 ALWAYS_PREFETCHED_BYTES = 512 << 10
 PREFETCHED_BYTES = 4 << 20
-"""Files up to this size are fetched whole ahead of their turn, as far as PREFETCH_ALLOWANCE goes."""
-PREFETCH_ALLOWANCE = 24 << 20
+"""Files up to this size are fetched whole ahead of their turn, as far as PREFETCH_BUDGET goes."""
+PREFETCH_BUDGET = 24 << 20
 FETCHERS = 64
 DOWNLOAD_AHEAD_BYTES = 8 << 20
 PARSERS = min(os.cpu_count() or 1, 3)
@@ -42,7 +42,7 @@ OUTAGE_FILES = 8
 log = logging.getLogger(__name__)
 
 
-class Receiver(Protocol):
+class FileWriter(Protocol):
     """Takes in the records of one attempt at one file."""
 
     on_bad_row: Callable[[BadRow], None] | None
@@ -54,14 +54,14 @@ class Receiver(Protocol):
         """The file has failed, so nothing that was received may go further."""
 
 
-ReceiverT = TypeVar("ReceiverT", bound=Receiver)
+WriterT = TypeVar("WriterT", bound=FileWriter)
 
 
 @dataclass
-class Taken(Generic[ReceiverT]):
+class ExtractedFile(Generic[WriterT]):
     info: ObjectInfo
     location: str
-    receiver: ReceiverT | None = None
+    writer: WriterT | None = None
     """Holds the file's records, unless there is an error."""
     error: BucketlineError | None = None
     crc32c: str = ""
@@ -100,24 +100,24 @@ def _blaming_the_file() -> Iterator[None]:
 
 
 @contextmanager
-def intake(
+def extract(
     store: Store,
     files: Iterable[ObjectInfo],
     reader: Reader,
-    receiver_for: Callable[[Origin], ReceiverT],
+    writer_for: Callable[[Origin], WriterT],
     advance: progress.Advance = progress.ignore,
-) -> Iterator[Iterator[Taken[ReceiverT]]]:
+) -> Iterator[Iterator[ExtractedFile[WriterT]]]:
     """The outcome of each file, in the order of `files`."""
     with (
         Pool(FETCHERS if store.bucket else 2, backlog=0) as fetchers,
         Pool(PARSERS, backlog=8) as parsers,
     ):
-        taker = _Taker(store, reader, receiver_for, advance)
+        taker = _Extractor(store, reader, writer_for, advance)
         fetched = fetchers.in_order(taker.prefetch, files)
         yield _unless_outage(parsers.in_order(taker.take, fetched, is_quick=lambda file: file[0].size <= TINY_BYTES))
 
 
-def _unless_outage(outcomes: Iterator[Taken[ReceiverT]]) -> Iterator[Taken[ReceiverT]]:
+def _unless_outage(outcomes: Iterator[ExtractedFile[WriterT]]) -> Iterator[ExtractedFile[WriterT]]:
     unavailable = 0
     for taken in outcomes:
         unavailable = unavailable + 1 if isinstance(taken.error, Unavailable) else 0
@@ -141,15 +141,15 @@ def _charge(info: ObjectInfo) -> int:
 
 
 @dataclass
-class _Taker(Generic[ReceiverT]):
+class _Extractor(Generic[WriterT]):
     store: Store
     reader: Reader
-    receiver_for: Callable[[Origin], ReceiverT]
+    writer_for: Callable[[Origin], WriterT]
     advance: progress.Advance
-    allowance: Allowance = field(default_factory=lambda: Allowance(PREFETCH_ALLOWANCE))
+    budget: MemoryBudget = field(default_factory=lambda: MemoryBudget(PREFETCH_BUDGET))
 
     def prefetch(self, info: ObjectInfo) -> tuple[ObjectInfo, bytes | BucketlineError | None]:
-        if info.size > PREFETCHED_BYTES or not self.allowance.take(_charge(info)):
+        if info.size > PREFETCHED_BYTES or not self.budget.take(_charge(info)):
             return info, None
         try:
             with _blaming_the_file():
@@ -157,9 +157,9 @@ class _Taker(Generic[ReceiverT]):
         except _FileFailed as failed:
             return info, failed.error
 
-    def take(self, fetched: tuple[ObjectInfo, bytes | BucketlineError | None]) -> Taken[ReceiverT]:
+    def take(self, fetched: tuple[ObjectInfo, bytes | BucketlineError | None]) -> ExtractedFile[WriterT]:
         info, content = fetched
-        taken: Taken[ReceiverT] = Taken(info, self.store.url(info.key))
+        taken: ExtractedFile[WriterT] = ExtractedFile(info, self.store.url(info.key))
         try:
             if isinstance(content, BucketlineError):
                 raise _FileFailed(content)
@@ -173,11 +173,11 @@ class _Taker(Generic[ReceiverT]):
             named = taken.location in str(failed.error)
             taken.error = failed.error if named else type(failed.error)(f"{taken.location}: {failed.error}")
         if content is not None:
-            self.allowance.give_back(_charge(info))
+            self.budget.give_back(_charge(info))
         self.advance(items=1)
         return taken
 
-    def _stream(self, taken: Taken[ReceiverT]) -> None:
+    def _stream(self, taken: ExtractedFile[WriterT]) -> None:
         for attempts_left in reversed(range(READS)):
             try:
                 with _blaming_the_file():
@@ -189,7 +189,7 @@ class _Taker(Generic[ReceiverT]):
                 if not (attempts_left and isinstance(failed.error, ChecksumMismatch)):
                     raise
 
-    def _parse_download(self, taken: Taken[ReceiverT], download: Download) -> None:
+    def _parse_download(self, taken: ExtractedFile[WriterT], download: Download) -> None:
         reported = 0
 
         def report() -> None:
@@ -207,25 +207,25 @@ class _Taker(Generic[ReceiverT]):
         download.verify()
         taken.crc32c = taken.info.crc32c or str(download.checksum)
 
-    def _parse(self, taken: Taken[ReceiverT], stream: Readable, report: Callable[[], None]) -> None:
+    def _parse(self, taken: ExtractedFile[WriterT], stream: Readable, report: Callable[[], None]) -> None:
         origin, findings = Origin(taken.location, taken.info.generation), Findings()
-        receiver = self.receiver_for(origin)
+        writer = self.writer_for(origin)
 
         def batches() -> Generator[Batch, None, None]:
             with _blaming_the_file():
                 for batch in self.reader.read(
-                    stream, taken.info.key, origin=origin, findings=findings, on_bad_row=receiver.on_bad_row
+                    stream, taken.info.key, origin=origin, findings=findings, on_bad_row=writer.on_bad_row
                 ):
                     report()
                     yield batch
 
         try:
             with closing(batches()) as parsed:
-                receiver.receive(parsed, findings)
+                writer.receive(parsed, findings)
         except (_FileFailed, BadData) as failed:
-            receiver.discard()
+            writer.discard()
             raise failed if isinstance(failed, _FileFailed) else _FileFailed(failed) from None
-        taken.receiver, taken.notes = receiver, findings.notes
+        taken.writer, taken.notes = writer, findings.notes
 
 
 def announce(file: FileResult) -> None:

@@ -1,8 +1,8 @@
 """The files that operating systems and office programs leave among people's own."""
 
-_LITTER = {".ds_store", "thumbs.db", "desktop.ini", "icon\r", ".directory"}
+_SYSTEM_FILES = {".ds_store", "thumbs.db", "desktop.ini", "icon\r", ".directory"}
 
 
-def is_litter(name: str) -> bool:
+def is_system_file(name: str) -> bool:
     *folders, base = name.lower().replace("\\", "/").split("/")
-    return not base or base in _LITTER or base.startswith(("._", "~$", ".~lock.")) or "__macosx" in folders
+    return not base or base in _SYSTEM_FILES or base.startswith(("._", "~$", ".~lock.")) or "__macosx" in folders

@@ -23,7 +23,7 @@ _SHAPING_OPTIONS = {*FieldOptions.model_fields, "infer_types", "columns", "skip_
 log = logging.getLogger(__name__)
 
 
-class Turn:
+class LoadPlanner:
     def __init__(self, options: IngestOptions, source: SourceFiles, ledger: Ledger) -> None:
         self._options = options
         self._source = source
@@ -50,7 +50,7 @@ class Turn:
 
         `may_be_gone` says that this run has seen files being tidied away, so that an exact key may rightly be missing.
         """
-        self._ledger.news.clear()
+        self._ledger.concurrent_events.clear()
         if self._mode == "all":
             latest = self._state.feeds.get(self.feed.source)
             unfinished = latest.sync if latest and latest.sync not in self._finished_syncs else None
@@ -62,7 +62,7 @@ class Turn:
         except NotFound:
             self._ledger.catch_up()
             loaded = self._state.files.get(self.feed.source)
-            if loaded and loaded.tidied and (may_be_gone or self._ledger.news):
+            if loaded and loaded.tidied and (may_be_gone or self._ledger.concurrent_events):
                 return Choice()
             raise
         if not (choice.has_matches or self.feed.source in self._state.feeds or self._options.watch):
@@ -101,13 +101,13 @@ class Turn:
         chosen, choice.pending = choice.pending, []
         for info in chosen:
             if (version := (self._source.location(info), info.generation)) not in failed:
-                (choice.resting if rests and rests.is_resting(version) else choice.pending).append(info)
+                (choice.backing_off if rests and rests.is_backing_off(version) else choice.pending).append(info)
         if self._takes_whole() and (choice.unfinished or choice.omitted.unusable or len(choice.pending) < len(chosen)):
             choice.unfinished, choice.pending = choice.unfinished + choice.pending, []
 
     def is_overtaken(self, staged: Staged) -> bool:
         """Whether what others have recorded since `choose` puts this load out of date."""
-        rivals = [event for event in self._ledger.news if isinstance(event, Claim)]
+        rivals = [event for event in self._ledger.concurrent_events if isinstance(event, Claim)]
         # Another run's file may be more recent than these, and must then stand.
         if rivals and (self._mode == "last_unprocess" or self._options.write == "merge"):
             return True
@@ -119,7 +119,7 @@ class Turn:
         return any(
             isinstance(event, Forget | Void | Moved)
             or (isinstance(event, Claim) and any(file.location in locations for file in event.files))
-            for event in self._ledger.news
+            for event in self._ledger.concurrent_events
         )
 
     def end_sync(self) -> None:

@@ -13,7 +13,7 @@ import msgspec
 from bucketline.core.errors import BucketlineError, DiskError, LimitExceeded
 from bucketline.core.operation import bounded, operation
 from bucketline.core.results import Result
-from bucketline.extract.extractor import announce, intake
+from bucketline.extract.extractor import announce, extract
 from bucketline.extract.reader import Reader
 from bucketline.formats.source import Findings
 from bucketline.ingestion.options import ReadOptions
@@ -97,10 +97,10 @@ def copy_records(options: ReadOptions, output: BinaryIO, limit: int | None = Non
     files = []
     with (
         Reader(options) as reader,
-        intake(source.store, _finished_files(source, omitted), reader, lambda _: _Held(limit)) as outcomes,
+        extract(source.store, _finished_files(source, omitted), reader, lambda _: _Held(limit)) as outcomes,
     ):
         for taken in outcomes:
-            if held := taken.receiver:
+            if held := taken.writer:
                 with held.lines:
                     shutil.copyfileobj(held.lines, output)
                 _check_size(output.tell() if limit else 0, limit)
@@ -135,13 +135,16 @@ def read(options: ReadOptions) -> Iterator[Any]:
     def records() -> Iterator[Any]:
         with Reader(options) as reader:
             for info in files:
-                with bounded(options.time_limit()), intake(source.store, [info], reader, lambda _: _Held()) as outcomes:
+                with (
+                    bounded(options.time_limit()),
+                    extract(source.store, [info], reader, lambda _: _Held()) as outcomes,
+                ):
                     taken = next(outcomes)
                 if taken.error:
                     raise taken.error
-                assert taken.receiver
+                assert taken.writer
                 announce(taken.result())
-                with taken.receiver.lines as lines:
+                with taken.writer.lines as lines:
                     yield from map(_decode, lines)
         for error in omitted.unusable.values():
             raise error

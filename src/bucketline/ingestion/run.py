@@ -14,17 +14,17 @@ from bucketline.core import progress, watch
 from bucketline.core.errors import BucketlineError, BucketNotFound, DiskError, NotFound, PermissionDenied, Unavailable
 from bucketline.core.results import counted
 from bucketline.core.retry import rounds
-from bucketline.destinations.base import Destination, Overtaken, Staged
+from bucketline.destinations.base import CommitConflict, Destination, Staged
 from bucketline.extract.extractor import announce
 from bucketline.ingestion import questions
 from bucketline.ingestion.cleanup import tidy, tidying_of
 from bucketline.ingestion.locations import Places
 from bucketline.ingestion.moves import MOST_ROUNDS, source_moves
 from bucketline.ingestion.options import IngestOptions
-from bucketline.ingestion.planner import Turn
+from bucketline.ingestion.planner import LoadPlanner
 from bucketline.ingestion.results import FileResult, IngestResult, Unpublished
 from bucketline.ingestion.selection import Choice
-from bucketline.ingestion.stats import Tally
+from bucketline.ingestion.stats import RunStats
 from bucketline.ledger import entries
 from bucketline.ledger.causes import recordable
 from bucketline.ledger.entries import Claim, FailedFile, LoadedFile, Moved
@@ -58,7 +58,7 @@ class Run:
         self._destination = destination
         self._ledger = destination.ledger
         self._state = self._ledger.state
-        self._tally = Tally(options.table)
+        self._tally = RunStats(options.table)
         self._second_looks = SECOND_LOOKS
         self._fewest_pending = math.inf
         self._tried_tidying: set[str] = set()
@@ -67,7 +67,7 @@ class Run:
         self._refusal: BucketlineError | None = None
         """Why the destination will not take a load. It ends the run, though only once the ledger has a note of it."""
         self._lookalikes: dict[str, str] = {}
-        self._turn = Turn(options, self._source, self._ledger)
+        self._turn = LoadPlanner(options, self._source, self._ledger)
         self._feed = self._turn.feed
 
     def complete(self) -> IngestResult:
@@ -96,7 +96,7 @@ class Run:
             pending = self._fewest_pending
             try:
                 return self._attempt()
-            except Overtaken:
+            except CommitConflict:
                 log.info("The ledger changed while these files were being read. Looking again.")
             except _SourceChanged:
                 self._ledger.catch_up()
@@ -205,7 +205,7 @@ class Run:
         if not any(file.error and file.error.code == NotFound.code for file in failures):
             return failures
         self._ledger.catch_up()
-        claims = (event for event in self._ledger.news if isinstance(event, Claim))
+        claims = (event for event in self._ledger.concurrent_events if isinstance(event, Claim))
         taken = {file.location for claim in claims if claim.after for file in claim.files}
         return [file for file in failures if file.location not in taken]
 
@@ -265,8 +265,8 @@ class Run:
             self._turn.end_sync()
         self._note_unpublished()
         source, state = self._feed.source, self._state
-        resting = set(map(self._source.location, choice.resting))
-        failures = [file for file in state.failures.get(source, []) if file.location in resting] + [
+        backing_off = set(map(self._source.location, choice.backing_off))
+        failures = [file for file in state.failures.get(source, []) if file.location in backing_off] + [
             FailedFile(file.location, file.generation, file.error.code, file.error.message)
             for file in self._tally.failed.values()
             if file.error

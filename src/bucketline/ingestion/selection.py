@@ -45,7 +45,7 @@ class Choice:
     """Those that it knows and that were touched, under their new generations."""
     unfinished: list[ObjectInfo] = field(default_factory=list)
     """Too young, or open for writing."""
-    resting: list[ObjectInfo] = field(default_factory=list)
+    backing_off: list[ObjectInfo] = field(default_factory=list)
     """Failed in a recent round of `watch`."""
     repeats: list[LoadedFile] = field(default_factory=list)
     """Loaded files that were touched or uploaded again unchanged, under their new generations."""

@@ -8,7 +8,7 @@ from bucketline.ledger.entries import Claim
 from bucketline.storage.connection import scheme_of, split_url
 
 
-class Tally:
+class RunStats:
     def __init__(self, table: str | None = None) -> None:
         self._table = table
         self.failed: dict[tuple[str, int], FileResult] = {}
@@ -51,7 +51,7 @@ class Tally:
             table=self._table,
             bad_rows=sum(file.bad_rows or 0 for file in self._loaded) or None,
             bad_row_objects=self._bad_row_objects or None,
-            waiting=len(choice.unfinished) + len(choice.resting) or None,
+            waiting=len(choice.unfinished) + len(choice.backing_off) or None,
             left_out=choice.omitted.not_data or None,
             baselined=self.baselined,
             untidied=self.untidied or None,

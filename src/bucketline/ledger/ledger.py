@@ -43,7 +43,7 @@ class Ledger:
         self._log = entry_log
         self._run = uuid.uuid4().hex
         self.state = State(FORMAT_VERSION, destination)
-        self.news: list[entries.Event] = []
+        self.concurrent_events: list[entries.Event] = []
         """What other runs have recorded. Its reader clears it."""
         self._checkpointed = 0
 
@@ -53,7 +53,7 @@ class Ledger:
             state.version = FORMAT_VERSION
             self.state, self._checkpointed = state, state.last
         self.catch_up()
-        self.news.clear()
+        self.concurrent_events.clear()
 
     def catch_up(self) -> None:
         # The last known entry is read again: were it gone, its number could be taken a second time.
@@ -73,7 +73,7 @@ class Ledger:
                     )
                 self.state.apply(entry.event)
                 if entry.run != self._run:
-                    self.news.append(entry.event)
+                    self.concurrent_events.append(entry.event)
         else:
             if expected > self.state.last:
                 return
@@ -92,9 +92,9 @@ class Ledger:
             if self._log.write(number, msgspec.json.encode(entry)):
                 self.state.apply(event)
                 return True
-            known = len(self.news)
+            known = len(self.concurrent_events)
             self.catch_up()
-            if self.state.last - number + 1 > len(self.news) - known:
+            if self.state.last - number + 1 > len(self.concurrent_events) - known:
                 return True  # One of the new entries is this run's: the write landed and its reply was lost.
         raise Unavailable(f"Other runs took each number that this one tried in {self.name}. Try again later.")
 

@@ -36,7 +36,7 @@ class ObjectFailure(Result):
 
 
 @dataclass
-class Tally:
+class BulkStats:
     done: int = 0
     skipped: int = 0
     failed: int = 0
@@ -44,10 +44,10 @@ class Tally:
     failures: list[ObjectFailure] = field(default_factory=list)
 
     @classmethod
-    def of(cls, info: ObjectInfo, done: bool) -> "Tally":
+    def of(cls, info: ObjectInfo, done: bool) -> "BulkStats":
         return cls(done=1, size=info.size) if done else cls(skipped=1)
 
-    def add(self, other: "Tally") -> None:
+    def add(self, other: "BulkStats") -> None:
         self.done += other.done
         self.skipped += other.skipped
         self.failed += other.failed
@@ -75,9 +75,9 @@ def summary_of(failed: int | None, failures: list[ObjectFailure] | None) -> Buck
     )
 
 
-def work_through(job: Job, objects: Iterable[ObjectInfo], *, title: str = "", workers: int = WORKERS) -> Tally:
+def work_through(job: Job, objects: Iterable[ObjectInfo], *, title: str = "", workers: int = WORKERS) -> BulkStats:
     """Takes a streaming listing or one batch of it. The tallies of batches add up to that of the whole."""
-    total = Tally()
+    total = BulkStats()
     with progress.tracking(title) as advance, Pool(workers, backlog=BACKLOG) as pool:
         for tally in pool.as_finished(partial(_attempt, job), objects):
             total.add(tally)
@@ -85,12 +85,12 @@ def work_through(job: Job, objects: Iterable[ObjectInfo], *, title: str = "", wo
     return total
 
 
-def _attempt(job: Job, info: ObjectInfo) -> Tally:
+def _attempt(job: Job, info: ObjectInfo) -> BulkStats:
     try:
-        return Tally.of(info, job(info))
+        return BulkStats.of(info, job(info))
     except (Stopped, AuthenticationFailed, BucketNotFound):
         raise  # Every other object would fail in the same way.
     except BucketlineError as error:
         failure = ObjectFailure(object_key=as_text(info.key), code=error.code, message=as_text(str(error)))
         log.warning("%s", failure.message)
-        return Tally(failed=1, failures=[failure])
+        return BulkStats(failed=1, failures=[failure])

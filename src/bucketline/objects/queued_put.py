@@ -14,11 +14,11 @@ from bucketline.objects.payloads import Payload
 from bucketline.outbox.delivery import Outcome
 from bucketline.outbox.lease import INLINE_BYTES
 from bucketline.outbox.options import CONCURRENCY
-from bucketline.outbox.outbox import Courier
-from bucketline.outbox.pending import Parcel
-from bucketline.outbox.route import Route, route_to
+from bucketline.outbox.outbox import Outbox
+from bucketline.outbox.pending import PendingWrite
 from bucketline.storage.if_exists import WriteIntent, Written
 from bucketline.storage.locations import Address
+from bucketline.storage.reference import StoreRef, route_to
 from bucketline.storage.store import CHUNK_BYTES, Attributes, Store
 
 log = logging.getLogger(__name__)
@@ -27,9 +27,9 @@ log = logging.getLogger(__name__)
 class _Desk:
     """A courier that takes one put at a time."""
 
-    def __init__(self, route: Route, store: Store, options: PutOptions) -> None:
+    def __init__(self, route: StoreRef, store: Store, options: PutOptions) -> None:
         self.outcomes: list[Outcome] = []
-        self.courier = Courier(
+        self.courier = Outbox(
             options.outbox,
             route,
             store,
@@ -72,7 +72,7 @@ def forward(dest: Address, payload: Payload, attributes: Attributes, options: Pu
         courier.wait_for_room()
         content, size = _content(courier, dest, payload, options.outbox_limit)
         intent, is_new = options.intent or WriteIntent.new(), options.intent is None
-        courier.add([Parcel(dest.key, content, size, options.if_exists, intent, attributes, is_new=is_new)])
+        courier.add([PendingWrite(dest.key, content, size, options.if_exists, intent, attributes, is_new=is_new)])
         courier.wait_until_stored()
         _drain(courier, dest, options.drain_timeout)
         if idle is not None and desk.outcomes and isinstance(written := desk.outcomes[0], Written):
@@ -87,7 +87,7 @@ def forward(dest: Address, payload: Payload, attributes: Attributes, options: Pu
     return outcome
 
 
-def _content(courier: Courier, dest: Address, payload: Payload, limit: int) -> tuple[list[bytes] | Path, int]:
+def _content(courier: Outbox, dest: Address, payload: Payload, limit: int) -> tuple[list[bytes] | Path, int]:
     """Small content goes into the database, and the rest into a file. Also returns its size."""
     size = 0
 
@@ -107,7 +107,7 @@ def _content(courier: Courier, dest: Address, payload: Payload, limit: int) -> t
     return start, size
 
 
-def _drain(courier: Courier, dest: Address, seconds: float) -> None:
+def _drain(courier: Outbox, dest: Address, seconds: float) -> None:
     try:
         with suppress(Stopped):
             courier.drain(seconds)

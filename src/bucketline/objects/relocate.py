@@ -9,7 +9,7 @@ from bucketline.cluster.connect import refuse_unshared, workers_for
 from bucketline.core import progress
 from bucketline.core.errors import BucketlineError, UsageError
 from bucketline.core.operation import operation
-from bucketline.objects.bulk import WORKERS, ObjectFailure, Rehearsable, Tally, summary_of, work_through
+from bucketline.objects.bulk import WORKERS, BulkStats, ObjectFailure, Rehearsable, summary_of, work_through
 from bucketline.objects.options import RelocateOptions
 from bucketline.objects.relocation import Relocation
 from bucketline.objects.selection import Filter, folder_of, select
@@ -77,17 +77,17 @@ def plan(options: RelocateOptions, *, moves: bool) -> tuple[Relocation, Iterator
     return job, source.files()
 
 
-def _relocate(options: RelocateOptions, *, moves: bool) -> Tally:
+def _relocate(options: RelocateOptions, *, moves: bool) -> BulkStats:
     job, objects = plan(options, moves=moves)
     with workers_for(options, needed=not options.dry_run) as workers:
         if not job.is_bulk:
             info = next(objects)
-            return Tally.of(info, workers.run(partial(job, info)) if workers else job(info))
+            return BulkStats.of(info, workers.run(partial(job, info)) if workers else job(info))
         title = f"{'Moving' if moves else 'Copying'} {job.source.url}"
         if workers is None:
             threads = DISK_WORKERS if job.source.is_local and job.dest.is_local else WORKERS
             return work_through(job, objects, title=title, workers=threads)
-        total, batches = Tally(), in_batches(objects, BATCH_OBJECTS, BATCH_BYTES)
+        total, batches = BulkStats(), in_batches(objects, BATCH_OBJECTS, BATCH_BYTES)
         with progress.tracking(title) as advance:
             for tally in workers.as_finished(partial(work_through, job), batches, advance):
                 total.add(tally)

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Sequence
 
-from bucketline.outbox.pending import Draft, Parcel, Piece
+from bucketline.outbox.pending import Draft, PendingWrite, Piece
 from bucketline.outbox.schema import ENTRY_OVERHEAD
 
 
@@ -11,26 +11,26 @@ class Backlog:
     """Any thread adds, and one takes away from the front."""
 
     def __init__(self) -> None:
-        self.parcels: list[Parcel] = []
+        self.parcels: list[PendingWrite] = []
         self.pieces: list[Piece] = []
         self.size = 0
         self.added = self.settled = 0
         self._lock = threading.Lock()
 
-    def add(self, parcels: Sequence[Parcel], pieces: Sequence[Piece]) -> None:
+    def add(self, parcels: Sequence[PendingWrite], pieces: Sequence[Piece]) -> None:
         with self._lock:
             self.parcels += parcels
             self.pieces += pieces
             self.size += _weight(parcels)
             self.added += len(parcels)
 
-    def writes(self) -> list[Parcel | Piece]:
+    def writes(self) -> list[PendingWrite | Piece]:
         """In the order to store them. A piece is not needed once its whole batch is here."""
         with self._lock:
             self.pieces = [piece for piece in self.pieces if not piece.draft.is_sealed]
             return [*self.parcels, *self.pieces]
 
-    def settle(self, parcels: Sequence[Parcel], pieces: Sequence[Piece], entries: dict[Draft, int]) -> None:
+    def settle(self, parcels: Sequence[PendingWrite], pieces: Sequence[Piece], entries: dict[Draft, int]) -> None:
         """The first writes are safe now, the pieces in `entries`."""
         for piece in pieces:
             piece.draft.entry = entries[piece.draft]
@@ -58,5 +58,5 @@ class Backlog:
         return sum(parcel.records - (parcel.draft.records if parcel.draft else 0) for parcel in self.parcels[:])
 
 
-def _weight(parcels: Sequence[Parcel]) -> int:
+def _weight(parcels: Sequence[PendingWrite]) -> int:
     return sum(parcel.size + ENTRY_OVERHEAD for parcel in parcels)

@@ -11,7 +11,7 @@ import msgspec
 from bucketline.core.errors import DiskError
 from bucketline.outbox import space
 from bucketline.outbox.forks import Link
-from bucketline.outbox.pending import Parcel
+from bucketline.outbox.pending import PendingWrite
 from bucketline.outbox.schema import database_path, when_unlocked
 from bucketline.storage.if_exists import WriteIntent
 from bucketline.storage.store import Attributes
@@ -66,7 +66,7 @@ class Database:
             yield listed(step)
             done += len(step)
 
-    def parcels(self, ids: Sequence[int]) -> dict[int, Parcel]:
+    def parcels(self, ids: Sequence[int]) -> dict[int, PendingWrite]:
         # Format 1 kept small content in the entry itself.
         rows = self.run(f"SELECT id, content, {PARCEL_COLUMNS} FROM entries WHERE id {AMONG}", listed(ids))
         pieces: dict[int, list[bytes]] = {number: [content] if content else [] for number, content, *_ in rows}
@@ -75,7 +75,7 @@ class Database:
         ):
             pieces[number].append(piece)
         return {
-            number: Parcel(
+            number: PendingWrite(
                 key,
                 self.folder / file if file else pieces[number],
                 size,

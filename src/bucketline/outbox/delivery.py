@@ -17,7 +17,7 @@ from bucketline.core.errors import (
     Unavailable,
     disk_error,
 )
-from bucketline.outbox.pending import Entry, Parcel
+from bucketline.outbox.pending import Entry, PendingWrite
 from bucketline.storage.if_exists import IfExists, Write, Writer, Written
 from bucketline.storage.store import ABSENT, CHUNK_BYTES, Checksum, ObjectInfo, Store, holds
 
@@ -41,7 +41,7 @@ class Sender:
         self._store = store
         self._writers = {rule: Writer(store, rule) for rule in get_args(IfExists)}
 
-    def attempt(self, parcel: Parcel) -> Outcome:
+    def attempt(self, parcel: PendingWrite) -> Outcome:
         """Like `send`, with any error but Stopped as the outcome."""
         try:
             return self.send(parcel)
@@ -57,7 +57,7 @@ class Sender:
         finally:
             parcel.is_new = False
 
-    def send(self, parcel: Parcel, *, before_attempt: Callable[[str], None] = lambda key: None) -> Written:
+    def send(self, parcel: PendingWrite, *, before_attempt: Callable[[str], None] = lambda key: None) -> Written:
         def upload(key: str, generation: int) -> ObjectInfo:
             before_attempt(key)
             with parcel.open() as content:
@@ -78,7 +78,7 @@ class Sender:
         return self._writers[parcel.rule].write(parcel.key, Write(parcel.intent, upload, has_content, parcel.is_new))
 
 
-def _checksum(parcel: Parcel) -> str:
+def _checksum(parcel: PendingWrite) -> str:
     checksum = Checksum()
     with parcel.open() as content:
         while chunk := content.read(CHUNK_BYTES):
@@ -86,7 +86,7 @@ def _checksum(parcel: Parcel) -> str:
     return str(checksum)
 
 
-class Crew:
+class UploadPool:
     """Threads that start entries oldest first, within a bound on their number and on the bytes in memory.
 
     An entry that meets an outage keeps its thread, so the oldest are also the first to go when the outage ends.

@@ -15,11 +15,11 @@ from bucketline.core import deadline
 from bucketline.core.errors import BucketlineError, DiskError, Stopped, Unavailable, disk_error
 from bucketline.outbox import space
 from bucketline.outbox.backlog import Backlog
-from bucketline.outbox.delivery import DENIALS, Crew, Outcome, Sender
-from bucketline.outbox.lease import Holding
-from bucketline.outbox.pending import Entry, Parcel, Piece
+from bucketline.outbox.delivery import DENIALS, Outcome, Sender, UploadPool
+from bucketline.outbox.lease import Lease
+from bucketline.outbox.pending import Entry, PendingWrite, Piece
 from bucketline.outbox.refusals import ORDERED_RULES, left_for, retry_refused, retry_refused_before
-from bucketline.outbox.stats import Tally
+from bucketline.outbox.stats import DeliveryStats
 from bucketline.storage.if_exists import Written
 
 BUSY_INTERVAL = 0.1
@@ -38,17 +38,17 @@ log = logging.getLogger(__name__)
 class Dispatcher:
     def __init__(
         self,
-        holding: Holding,
+        holding: Lease,
         sender: Sender,
-        tally: Tally,
+        tally: DeliveryStats,
         *,
         concurrency: int,
         folder: str | None,
         keep_refused: bool,
-        on_outcome: Callable[[Parcel, Outcome], None],
+        on_outcome: Callable[[PendingWrite, Outcome], None],
     ) -> None:
         self.backlog = Backlog()
-        self.crew = Crew(sender, concurrency, self._report)
+        self.crew = UploadPool(sender, concurrency, self._report)
         self.changed = threading.Condition()
         self.wake = threading.Event()
         self.taken = 0
@@ -119,7 +119,7 @@ class Dispatcher:
     def _round(self) -> None:
         with self.changed:
             outcomes = self._outcomes[:]
-        writes: Sequence[Parcel | Piece] = self.backlog.writes()
+        writes: Sequence[PendingWrite | Piece] = self.backlog.writes()
         fault, most = None, self._window
         with suppress(DiskError):  # The commit meets the same fault, and this is tried again.
             self._look_around()
@@ -144,9 +144,9 @@ class Dispatcher:
             log.warning("%s Writing waits for room.", fault)
         self.disk_fault = fault
 
-    def _commit(self, writes: Sequence[Parcel | Piece], outcomes: list[tuple[Entry, Outcome]], most: int) -> None:
+    def _commit(self, writes: Sequence[PendingWrite | Piece], outcomes: list[tuple[Entry, Outcome]], most: int) -> None:
         holding = self._holding
-        parcels = [write for write in writes if isinstance(write, Parcel)]
+        parcels = [write for write in writes if isinstance(write, PendingWrite)]
         pieces = [write for write in writes if isinstance(write, Piece)]
         with holding.database.transaction():
             spent, held_back = self._record(outcomes)

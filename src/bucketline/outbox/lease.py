@@ -14,9 +14,9 @@ from bucketline.core import disk
 from bucketline.outbox import space
 from bucketline.outbox.database import AMONG, PARCEL_COLUMNS, Database, listed
 from bucketline.outbox.forks import hold_lock
-from bucketline.outbox.pending import Draft, Entry, Parcel, Piece
-from bucketline.outbox.route import Route
+from bucketline.outbox.pending import Draft, Entry, PendingWrite, Piece
 from bucketline.outbox.schema import ENTRY_OVERHEAD, explained, private_opener
+from bucketline.storage.reference import StoreRef
 
 INLINE_BYTES = 64 << 10
 """Content up to this size is kept in the database, where it costs no sync of its own."""
@@ -30,13 +30,13 @@ class Standing(NamedTuple):
     size: int
 
 
-class Holding:
+class Lease:
     """One writer's share of the outbox: what it added, and what ended writers left for the same route.
 
     The lock on its file, which the system lifts however the process ends, tells the others that it is alive.
     """
 
-    def __init__(self, outbox: Path, route: Route) -> None:
+    def __init__(self, outbox: Path, route: StoreRef) -> None:
         self.database = database = Database(outbox)
         self.namespace = route.namespace
         description = msgspec.json.encode(route, order="sorted")
@@ -69,7 +69,7 @@ class Holding:
             raise
         return path
 
-    def prepare(self, writes: Sequence[Parcel | Piece]) -> Sequence[Parcel | Piece]:
+    def prepare(self, writes: Sequence[PendingWrite | Piece]) -> Sequence[PendingWrite | Piece]:
         """The first writes, as many as the disk has room for.
 
         Large content is put in files now, outside any transaction, so that other writers need not wait for it.
@@ -79,7 +79,7 @@ class Holding:
             if space.free(self.database.folder) - needs[-1] < space.TIGHT_BYTES:
                 self.database.shrink()
             fitting = writes[: bisect_right(needs, space.room(self.database.folder), 1) - 1]
-            large = [write for write in fitting if isinstance(write, Parcel) and _is_for_a_file(write)]
+            large = [write for write in fitting if isinstance(write, PendingWrite) and _is_for_a_file(write)]
             for parcel in large:
                 if not isinstance(parcel.content, Path):
                     parcel.content = self.spool(parcel.content)
@@ -87,7 +87,7 @@ class Holding:
                 disk.sync_folder(self.database.folder)
         return fitting
 
-    def insert(self, parcels: Sequence[Parcel], state: str = "ready") -> list[int]:
+    def insert(self, parcels: Sequence[PendingWrite], state: str = "ready") -> list[int]:
         if drafts := [parcel.draft.entry for parcel in parcels if parcel.draft]:
             self.database.run(f"DELETE FROM entries WHERE id {AMONG}", listed(drafts))
         columns = f"route, namespace, author, holder, state, {PARCEL_COLUMNS}"
@@ -131,7 +131,7 @@ class Holding:
             ids += range(last + 1 - len(some), last + 1)
         return ids
 
-    def _row(self, parcel: Parcel, state: str) -> tuple[object, ...]:
+    def _row(self, parcel: PendingWrite, state: str) -> tuple[object, ...]:
         return (
             *(self.route, self.namespace, self._writer, self._writer, state),
             *(parcel.key, parcel.rule, parcel.intent.write_id, parcel.intent.millis),
@@ -224,14 +224,14 @@ class Holding:
         return int(count)
 
 
-def _is_for_a_file(parcel: Parcel) -> bool:
+def _is_for_a_file(parcel: PendingWrite) -> bool:
     return parcel.size > INLINE_BYTES or isinstance(parcel.content, Path)
 
 
-def _room_for(write: Parcel | Piece) -> int:
+def _room_for(write: PendingWrite | Piece) -> int:
     """What goes into the database goes into its log first, and neither fills its pages."""
-    heading = write if isinstance(write, Parcel) else write.draft.heading
+    heading = write if isinstance(write, PendingWrite) else write.draft.heading
     row = 3 * (ENTRY_OVERHEAD + 2 * len(heading.key))
-    if isinstance(write, Parcel) and _is_for_a_file(write):
+    if isinstance(write, PendingWrite) and _is_for_a_file(write):
         return row + (0 if isinstance(write.content, Path) else write.size)
     return row + 3 * write.size

@@ -24,10 +24,10 @@ from bucketline.core.operation import operation
 from bucketline.core.results import Result, Timestamp
 from bucketline.outbox.database import AMONG, Database, listed
 from bucketline.outbox.options import OutboxOptions
-from bucketline.outbox.outbox import Courier
+from bucketline.outbox.outbox import Outbox
 from bucketline.outbox.refusals import OVERTAKEN, retry_refused
-from bucketline.outbox.route import Route
 from bucketline.outbox.schema import REJECTED_FOLDER, database_path, outbox_folder
+from bucketline.storage.reference import StoreRef
 
 log = logging.getLogger(__name__)
 
@@ -100,9 +100,9 @@ def _require(ids: list[int], found: list[int], folder: Path) -> None:
         raise NotFound(f"The outbox {folder} has no entry {missing[0]}. `bucketline outbox` lists its entries.")
 
 
-def _routes(database: Database, numbers: str) -> dict[int, Route]:
+def _routes(database: Database, numbers: str) -> dict[int, StoreRef]:
     rows = database.run(f"SELECT id, description FROM routes WHERE id {AMONG}", numbers)
-    return {number: msgspec.json.decode(description, type=Route) for number, description in rows}
+    return {number: msgspec.json.decode(description, type=StoreRef) for number, description in rows}
 
 
 def _describe(database: Database, options: OutboxOptions, result: OutboxResult) -> None:
@@ -173,8 +173,8 @@ def _flush(database: Database, options: OutboxOptions, result: OutboxResult) -> 
 
 
 def _couriers(
-    database: Database, routes: dict[int, Route], options: OutboxOptions, failures: list[BucketlineError | None]
-) -> Iterator[Courier]:
+    database: Database, routes: dict[int, StoreRef], options: OutboxOptions, failures: list[BucketlineError | None]
+) -> Iterator[Outbox]:
     if options.credentials and len({route.namespace for route in routes.values() if route.bucket}) > 1:
         raise UsageError("These entries go to several buckets or endpoints. Name the one for --credentials: --bucket.")
     stores = {}
@@ -186,4 +186,4 @@ def _couriers(
             log.warning("%s", failures[-1])
     retry_refused(database, list(stores))
     for number, store in stores.items():
-        yield Courier(options.outbox, routes[number], store, concurrency=options.concurrency)
+        yield Outbox(options.outbox, routes[number], store, concurrency=options.concurrency)

@@ -10,11 +10,11 @@ from bucketline.core import deadline
 from bucketline.core.errors import BucketlineError, LimitExceeded, UsageError
 from bucketline.outbox.delivery import Outcome, Sender
 from bucketline.outbox.dispatcher import Dispatcher
-from bucketline.outbox.lease import Holding
-from bucketline.outbox.pending import Parcel, Piece
-from bucketline.outbox.route import Route
+from bucketline.outbox.lease import Lease
+from bucketline.outbox.pending import PendingWrite, Piece
 from bucketline.outbox.schema import outbox_folder
-from bucketline.outbox.stats import Tally
+from bucketline.outbox.stats import DeliveryStats
+from bucketline.storage.reference import StoreRef
 from bucketline.storage.store import Store
 
 UNSTORED_BYTES = 4 << 20
@@ -29,28 +29,28 @@ _SLOWEST_RATE = 64 << 10
 log = logging.getLogger(__name__)
 
 
-class Courier:
+class Outbox:
     def __init__(
         self,
         outbox: Path | None,
-        route: Route,
+        route: StoreRef,
         store: Store,
         *,
         concurrency: int,
         limit: float = float("inf"),
         folder: str | None = None,
         keep_refused: bool = True,
-        on_outcome: Callable[[Parcel, Outcome], None] = lambda parcel, outcome: None,
+        on_outcome: Callable[[PendingWrite, Outcome], None] = lambda parcel, outcome: None,
     ) -> None:
         """With a `folder`, it retries every refused write to there, and fails while any write to there is left.
 
         `on_outcome` hears, on another thread, of each parcel given to `add` that is delivered or refused.
         """
         self.outbox = outbox_folder(outbox)
-        self.tally = Tally(outbox)
+        self.tally = DeliveryStats(outbox)
         self._limit = limit
         self._said_full = False
-        self._holding = Holding(self.outbox, route)
+        self._holding = Lease(self.outbox, route)
         with ExitStack() as opened:
             opened.callback(self._holding.close)
             self._dispatcher = Dispatcher(
@@ -65,7 +65,7 @@ class Courier:
             opened.pop_all()
         self._backlog = self._dispatcher.backlog
 
-    def add(self, parcels: Sequence[Parcel] = (), *, pieces: Sequence[Piece] = ()) -> None:
+    def add(self, parcels: Sequence[PendingWrite] = (), *, pieces: Sequence[Piece] = ()) -> None:
         """Never blocks. A producer calls `wait_for_room` before it takes on more."""
         self._backlog.add(parcels, pieces)
         self._dispatcher.wake.set()

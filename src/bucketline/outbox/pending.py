@@ -15,7 +15,7 @@ Rule = IfExists | Literal["unique"]
 
 
 @dataclass(slots=True)
-class Parcel:
+class PendingWrite:
     key: str
     content: Sequence[bytes] | Path
     """Pieces in memory, or a file in the outbox."""
@@ -42,7 +42,7 @@ class Parcel:
 class Draft:
     """A batch that is still growing, as far as it is on the disk. It is delivered only if its writer ends first."""
 
-    heading: Parcel
+    heading: PendingWrite
     """All but the content."""
     is_sealed: bool = False
     entry: int | None = None
@@ -66,6 +66,6 @@ class Piece:
 @dataclass(slots=True, eq=False)
 class Entry:
     id: int
-    parcel: Parcel
+    parcel: PendingWrite
     is_own: bool
     """Added by the writer that now holds it, and not left by an earlier one."""

@@ -9,7 +9,7 @@ from bucketline.outbox.schema import outbox_folder
 
 
 @dataclass
-class Tally:
+class DeliveryStats:
     chosen_outbox: Path | None
     refusals: Refusals = field(default_factory=Refusals)
     outage: str | None = None

@@ -1,6 +1,6 @@
 """Gives the records of a load one schema in which no value changes.
 
-A Survey looks at every batch; its Plan then converts them.
+A SchemaInference looks at every batch; its Plan then converts them.
 """
 
 from collections.abc import Callable, Mapping
@@ -110,7 +110,7 @@ class _Column:
         return widest
 
 
-class Survey:
+class SchemaInference:
     """One for each file; merge those of the files that make up a load.
 
     `kept` holds the choices of earlier loads. With `infer_types` they bind text columns. For other columns
@@ -136,7 +136,7 @@ class Survey:
             self._observe_table(batch.table)
         return batch
 
-    def merge(self, other: "Survey") -> None:
+    def merge(self, other: "SchemaInference") -> None:
         for name, column in other._columns.items():
             self._column(name).merge(column)
         for schema in other._schemas:
@@ -148,8 +148,8 @@ class Survey:
         for name, column in self._columns.items():
             kind = column.choose(self._kept.get(name))
             kinds[name] = arrow_type(self._kept.get(name, column.declared or "string")) if kind is None else kind
-            undecided = kind is None or (kind == STRING and not self._infer_types)
-            if not undecided and (chosen := type_name(kind)) and not (column.text and name in choices):
+            untyped = kind is None or (kind == STRING and not self._infer_types)
+            if not untyped and (chosen := type_name(kind)) and not (column.text and name in choices):
                 choices[name] = chosen
         # Parquet cannot count the rows of a table that has no columns.
         return Plan(pa.schema(kinds or {json_columns.BARE_VALUE: STRING}), choices)

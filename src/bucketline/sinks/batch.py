@@ -12,7 +12,7 @@ from typing import Any, NoReturn, cast
 
 from bucketline.core.errors import BadData, InvalidRequest, UsageError
 from bucketline.formats.object_names import KINDS, batch_folder, batch_key
-from bucketline.outbox.pending import Draft, Parcel, Piece
+from bucketline.outbox.pending import Draft, PendingWrite, Piece
 from bucketline.records.batch import JsonBatch
 from bucketline.records.partitions.partitioner import Partitioner
 from bucketline.sinks.options import BatchSinkOptions
@@ -127,7 +127,7 @@ class BatchSink(Sink):
             self._sealed += 1
         key, intent = batch.sealed_as
         if size := sum(map(len, batch.pieces)):
-            parcel = Parcel(key, batch.pieces, size, "unique", intent, _KIND.attributes, batch.records)
+            parcel = PendingWrite(key, batch.pieces, size, "unique", intent, _KIND.attributes, batch.records)
             parcel.is_new, parcel.draft = repeatable is None, batch.draft
             if batch.draft:
                 batch.draft.is_sealed = True
@@ -165,7 +165,9 @@ class BatchSink(Sink):
     def _unsaved_piece(self, partition: str, batch: _OpenBatch) -> Piece:
         if batch.draft is None:
             intent = WriteIntent.new()
-            batch.draft = Draft(Parcel(self._name(partition, intent), [], 0, "unique", intent, _KIND.attributes, 0))
+            batch.draft = Draft(
+                PendingWrite(self._name(partition, intent), [], 0, "unique", intent, _KIND.attributes, 0)
+            )
         piece = Piece(batch.draft, b"".join(batch.pieces[batch.saved_pieces :]), batch.records - batch.saved_records)
         batch.saved_pieces, batch.saved_records, batch.is_overdue = len(batch.pieces), batch.records, False
         return piece

@@ -9,7 +9,7 @@ from typing import Any
 
 from bucketline.core import deadline
 from bucketline.core.errors import BadData, InvalidRequest, Unavailable, UsageError
-from bucketline.outbox.pending import Parcel
+from bucketline.outbox.pending import PendingWrite
 from bucketline.records.bad_rows import shown
 from bucketline.records.batch import JsonBatch
 from bucketline.records.partitions.partitioner import Lookup
@@ -157,7 +157,7 @@ class MessageSink(Sink):
             raise BadData(str(illegal)) from None
         return full_name
 
-    def _parcels(self, name: str, content: bytes, placeholders: set[str]) -> list[Parcel]:
+    def _parcels(self, name: str, content: bytes, placeholders: set[str]) -> list[PendingWrite]:
         options, parcels = self._options, []
         if options.create_subfolders and not self._folder.is_local:
             if len(placeholders) > REMEMBERED_FOLDERS:
@@ -165,11 +165,14 @@ class MessageSink(Sink):
             for folder in accumulate(f"{part}/" for part in name.split("/")[:-1]):
                 if folder not in placeholders and len(folder) >= len(self._folder.root):
                     placeholders.add(folder)
-                    parcels.append(Parcel(folder, [], 0, "ignore", WriteIntent.new(), Attributes(), records=0))
+                    parcels.append(PendingWrite(folder, [], 0, "ignore", WriteIntent.new(), Attributes(), records=0))
         self._messages += 1
         intent = options.intent.part(str(self._messages)) if options.intent else WriteIntent.new()
         is_new = options.intent is None
-        return [*parcels, Parcel(name, [content], len(content), options.if_exists, intent, self._attributes, 1, is_new)]
+        return [
+            *parcels,
+            PendingWrite(name, [content], len(content), options.if_exists, intent, self._attributes, 1, is_new),
+        ]
 
 
 def _required(lookup: Lookup, fields: Mapping[str, Any]) -> bytes:

@@ -15,15 +15,15 @@ from bucketline.core import deadline
 from bucketline.core.errors import BucketlineError, DiskError, LimitExceeded, Stopped, UsageError
 from bucketline.core.results import Result
 from bucketline.outbox.delivery import Outcome
-from bucketline.outbox.outbox import Courier
-from bucketline.outbox.pending import Parcel
-from bucketline.outbox.route import route_to
+from bucketline.outbox.outbox import Outbox
+from bucketline.outbox.pending import PendingWrite
 from bucketline.records.batch import JsonBatch
 from bucketline.sinks import termination
 from bucketline.sinks.options import SinkOptions
 from bucketline.sinks.records import Reject
 from bucketline.storage.if_exists import Written
 from bucketline.storage.locations import Address
+from bucketline.storage.reference import route_to
 
 LISTED_KEYS = 1000
 
@@ -70,7 +70,7 @@ class Sink:
         self._process = os.getpid()
         self._refusals_raised = 0
         self._is_interrupted = False
-        self._courier = Courier(
+        self._courier = Outbox(
             options.outbox,
             *route_to(folder.store),
             concurrency=options.concurrency,
@@ -184,7 +184,7 @@ class Sink:
         if os.getpid() != self._process:
             raise UsageError("A sink cannot be used after a fork. Create one in each process.")
 
-    def _count(self, parcel: Parcel, outcome: Outcome) -> None:
+    def _count(self, parcel: PendingWrite, outcome: Outcome) -> None:
         if not (isinstance(outcome, Written) and parcel.records):
             return
         with self._counting:

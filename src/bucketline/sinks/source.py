@@ -66,7 +66,7 @@ class Source:
                 with socket.socket(fileno=os.dup(self._descriptor)) as connection:
                     connection.shutdown(socket.SHUT_RD)
             elif stat.S_ISFIFO(self._mode):
-                # Holding the writing end instead keeps the pipe, and so shows what came at the last moment.
+                # Lease the writing end instead keeps the pipe, and so shows what came at the last moment.
                 writing_end = os.open(f"/proc/self/fd/{self._descriptor}", os.O_WRONLY | os.O_NONBLOCK)
                 os.dup2(writing_end, self._descriptor)
                 os.close(writing_end)

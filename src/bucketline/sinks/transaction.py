@@ -9,7 +9,7 @@ from bucketline.core import deadline
 from bucketline.core.errors import BucketlineError, InvalidRequest, PreconditionFailed
 from bucketline.core.pools import Pool
 from bucketline.outbox.delivery import Sender
-from bucketline.outbox.pending import Parcel
+from bucketline.outbox.pending import PendingWrite
 from bucketline.storage.if_exists import Written
 from bucketline.storage.store import ObjectInfo, Store, find
 from bucketline.storage.transfer import discard
@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 class Transaction:
     def __init__(self, store: Store) -> None:
-        self.sent: list[tuple[Parcel, Written]] = []
+        self.sent: list[tuple[PendingWrite, Written]] = []
         self.placeholders: set[str] = set()
         self._store = store
         self._sender = Sender(store)
@@ -51,7 +51,7 @@ class Transaction:
             self._failure = failure
             raise
 
-    def send(self, parcel: Parcel) -> None:
+    def send(self, parcel: PendingWrite) -> None:
         def note(key: str) -> None:
             self._in_doubt = key, parcel.intent.write_id
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 from bucketline.formats.sniff.detection import DATA_SUFFIXES, suffix
-from bucketline.formats.system_files import is_litter
+from bucketline.formats.system_files import is_system_file
 from bucketline.ingestion.ordering import stem_of
 from bucketline.storage.patterns import Pattern
 from bucketline.storage.store import ObjectInfo
@@ -40,13 +40,13 @@ def marked_segments(relative: str) -> Sequence[str]:
     folder, _, base = relative.rpartition("/")
     marked = _marked_folders(folder) if folder else ()
     is_usual = base.endswith(_USUAL_ENDINGS) and base[0] not in "._~"  # A listing may have millions of these.
-    return (*marked, base) if base and not is_usual and (_NOT_DATA.fullmatch(base) or is_litter(base)) else marked
+    return (*marked, base) if base and not is_usual and (_NOT_DATA.fullmatch(base) or is_system_file(base)) else marked
 
 
 @lru_cache(maxsize=1024)
 def _marked_folders(path: str) -> Sequence[str]:
     folders = (name + "/" for name in path.split("/"))
-    return tuple(each for each in folders if _NOT_DATA.fullmatch(each) or is_litter(each + "file"))
+    return tuple(each for each in folders if _NOT_DATA.fullmatch(each) or is_system_file(each + "file"))
 
 
 class Exceptions:

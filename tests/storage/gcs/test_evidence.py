@@ -4,13 +4,13 @@ import io
 
 import pytest
 from msgspec.structs import replace
-from tests.storage.test_gcs_writes import WRITES, is_last_chunk
 
 from bucketline.core import errors
 from bucketline.emulator.refusals import CONFLICT, POLICIES
 from bucketline.storage.store import Attributes, Checksum, checksum_of, objects_under, read_bytes
 from bucketline.storage.transfer import copy_object, discard, move_object
 from tests.objects.helpers import KMS_KEY
+from tests.storage.gcs.test_writes import WRITES, is_last_chunk
 from tests.storage.support import ONE_PART, TWO_PARTS, Pipe, bucket, calls, noise
 
 

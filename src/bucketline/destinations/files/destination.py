@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from bucketline.cluster.batches import in_batches
 from bucketline.core import progress
 from bucketline.core.errors import BucketNotFound, DiskError, PermissionDenied, UsageError
-from bucketline.destinations.base import Overtaken, Staged
+from bucketline.destinations.base import CommitConflict, Staged
 from bucketline.destinations.files.load import StagedObjects, stage
 from bucketline.destinations.files.lost_ledger import find_output, no_ledger
 from bucketline.destinations.files.publishing import Outcome, Publication, publish_all
@@ -65,7 +65,7 @@ class ObjectDestination:
     def record_move(self, moved: Moved) -> None:
         seen = self.ledger.state.last
         if not self.ledger.append(moved, unless=lambda: self.ledger.state.last != seen):
-            raise Overtaken
+            raise CommitConflict
 
     def finish(self, claim: Claim, *, trusting: bool = False) -> bool:
         folder = staging_folder(self._state, claim.load)
@@ -88,7 +88,7 @@ class ObjectDestination:
         # If this raises, the claim may have landed all the same, so the staging must stay.
         if not self.ledger.append(claim, unless=lambda: claim.load in self.ledger.state.barred or overtaken()):
             remove_staging(staging_folder(self._state, claim.load))
-            raise Overtaken
+            raise CommitConflict
         return self._finish(claim, [each.info for each in outputs], trusting=False)
 
     def _refuse_empty_ledger(self) -> None:
@@ -140,7 +140,7 @@ class ObjectDestination:
         self._refused_folders.update(refusals)
         if self.ledger.append(Void(claim.load), unless=lambda: claim.load not in self.ledger.state.uncommitted):
             remove_staging(staging_folder(self._state, claim.load))
-        raise Overtaken
+        raise CommitConflict
 
     def _unpublished(self, claim: Claim, outputs: list[Outcome]) -> Unpublished:
         file = claim.files[0].location

@@ -8,10 +8,17 @@ from bucketline.core import deadline, progress
 from bucketline.core.errors import BadData, BucketlineError, InvalidRequest
 from bucketline.core.pools import read_ahead
 from bucketline.destinations.base import Staged
-from bucketline.destinations.buffers import BadRows, Undecided
-from bucketline.destinations.files.rolling_writer import Layout, Outputs, StagedOutput, Uploads, undated, uploading
+from bucketline.destinations.buffers import BadRows, UntypedBuffer
+from bucketline.destinations.files.rolling_writer import (
+    Layout,
+    RollingWriter,
+    StagedOutput,
+    Uploads,
+    undated,
+    uploading,
+)
 from bucketline.destinations.files.staging_area import CLEAN_UP_SECONDS, remove_staging, staging_folder
-from bucketline.extract.extractor import intake
+from bucketline.extract.extractor import extract
 from bucketline.extract.reader import Reader
 from bucketline.formats.source import Findings, Origin, refuse
 from bucketline.ingestion.locations import Places
@@ -50,7 +57,7 @@ def stage(
     try:
         with uploading(folder) as uploads:
             load = _Load(options, places, uploads, staged, refused_folders)
-            with intake(places.source.store, files, reader, lambda origin: _File(load, origin), advance) as outcomes:
+            with extract(places.source.store, files, reader, lambda origin: _File(load, origin), advance) as outcomes:
                 staged.gather(outcomes, load.join)
             load.finish()
     except BaseException:
@@ -81,19 +88,19 @@ class _Load:
         self._partitioner = Partitioner(options.partition_by)
         self._legal_partitions: set[str] = set()
         self.streaming: set[_File] = set()
-        self._own: list[Outputs] = []
+        self._own: list[RollingWriter] = []
         self._shared = self.new_outputs()
-        self._undecided: Undecided | None = None
+        self._untyped: UntypedBuffer | None = None
         self._bad_rows = None
         if places.bad_rows:
             layout = Layout(places.bad_rows, "jsonl", options.object_size, holds_bad_rows=True)
-            self._bad_rows = Outputs(layout, uploads, staged.time)
+            self._bad_rows = RollingWriter(layout, uploads, staged.time)
 
-    def new_outputs(self) -> Outputs:
-        return Outputs(self._layout, self._uploads, self.staged.time)
+    def new_outputs(self) -> RollingWriter:
+        return RollingWriter(self._layout, self._uploads, self.staged.time)
 
-    def new_undecided(self) -> Undecided:
-        return Undecided(self.options.infer_types, self.staged.kept_types)
+    def new_untyped(self) -> UntypedBuffer:
+        return UntypedBuffer(self.options.infer_types, self.staged.kept_types)
 
     def split(self, batch: Batch, reject: Callable[[BadRow], None] | None) -> Iterator[tuple[str, Batch]]:
         for partition, part in self._partitioner.split(batch, self.staged.time, reject):
@@ -111,7 +118,7 @@ class _Load:
         if refusal := self._refused_folders.get(undated(self._layout.folder.store.url(key))):
             raise BadData(f"The destination refuses the name that its records need: {refusal}")
 
-    def write(self, outputs: Outputs, partition: str, batch: Batch) -> None:
+    def write(self, outputs: RollingWriter, partition: str, batch: Batch) -> None:
         if partition and self.options.output_format == "parquet" and isinstance(batch, TableBatch):
             batch = TableBatch(self._partitioner.for_parquet(partition, batch.table), batch.rows)
         outputs.write(partition, batch)
@@ -122,28 +129,28 @@ class _Load:
             self._own.append(file.outputs)
         for partition, batch in file.held:
             self._shared.write(partition, batch)
-        if file.undecided:
-            self._undecided = self._undecided or self.new_undecided()
-            self._undecided.absorb(file.undecided)
+        if file.untyped:
+            self._untyped = self._untyped or self.new_untyped()
+            self._untyped.absorb(file.untyped)
         for batch in file.bad_rows.drain():
             assert self._bad_rows
             self._bad_rows.write("", batch)
 
     def finish(self) -> None:
-        if self._undecided:
-            self._write_undecided(self._undecided)
+        if self._untyped:
+            self._write_untyped(self._untyped)
         for outputs in filter(None, [*self._own, self._shared, self._bad_rows]):
             outputs.close()
         for outputs in filter(None, [*self._own, self._shared, self._bad_rows]):
             self.staged.outputs += [future.result() for future in outputs.sealed]
 
-    def _write_undecided(self, undecided: Undecided) -> None:
-        plan = undecided.survey.plan()
+    def _write_untyped(self, untyped: UntypedBuffer) -> None:
+        plan = untyped.inference.plan()
         self.staged.types = plan.choices
         convert = plan.convert if self.options.output_format == "parquet" else plan.with_inferred_types
 
         def converted() -> Iterator[tuple[str, Batch]]:
-            for batch in undecided.drain():
+            for batch in untyped.drain():
                 for partition, part in self.split(batch, None):
                     yield partition, convert(part)
 
@@ -162,8 +169,8 @@ class _File:
         self.on_bad_row: Callable[[BadRow], None] | None = self.bad_rows.add if load.options.bad_rows else None
         self.records = 0
         self.held: list[tuple[str, Batch]] = []
-        self.outputs: Outputs | None = None
-        self.undecided: Undecided | None = None
+        self.outputs: RollingWriter | None = None
+        self.untyped: UntypedBuffer | None = None
 
     def receive(self, batches: Iterator[Batch], findings: Findings) -> None:
         self._take_all(batches)
@@ -192,8 +199,8 @@ class _File:
     def discard(self) -> None:
         self._load.streaming.discard(self)
         self.bad_rows.close()
-        if self.undecided:
-            self.undecided.close()
+        if self.untyped:
+            self.untyped.close()
         if self.outputs:
             self.outputs.discard()
 
@@ -204,12 +211,12 @@ class _File:
     def _take(self, batch: Batch) -> None:
         waits = self._needs_plan(batch)
         if waits:
-            self.undecided = self.undecided or self._load.new_undecided()
-            batch = self.undecided.survey.observe(batch, self.on_bad_row or refuse)
+            self.untyped = self.untyped or self._load.new_untyped()
+            batch = self.untyped.inference.observe(batch, self.on_bad_row or refuse)
         for partition, part in self._load.split(batch, self.on_bad_row):
             self.records += len(part)
-            if waits and self.undecided:
-                self.undecided.add(part)
+            if waits and self.untyped:
+                self.untyped.add(part)
             elif self.outputs:
                 self._load.write(self.outputs, partition, part)
             else:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from zlib_ng import gzip_ng
 
 from bucketline.core.pools import Pool
-from bucketline.core.scratch import SMALL_BYTES, Allowance, Scratch
+from bucketline.core.scratch import SMALL_BYTES, MemoryBudget, Scratch
 from bucketline.formats.object_names import KINDS, batch_key
 from bucketline.ledger.entries import Output
 from bucketline.records.batch import Batch, TableBatch
@@ -59,8 +59,8 @@ class StagedOutput:
 class _Object:
     """An output that is still being written."""
 
-    def __init__(self, format: str, first: Batch, allowance: Allowance) -> None:
-        self.file = Scratch(allowance)
+    def __init__(self, format: str, first: Batch, budget: MemoryBudget) -> None:
+        self.file = Scratch(budget)
         self.records = 0
         self.size = 0
         """Before compression."""
@@ -99,7 +99,7 @@ class Uploads:
 
     def __init__(self, staging: Address, small: Pool, large: Pool) -> None:
         self.staging = staging
-        self.allowance = Allowance(IN_MEMORY_BYTES)
+        self.budget = MemoryBudget(IN_MEMORY_BYTES)
         self._small = small
         self._large = large
         self._failure: BaseException | None = None
@@ -131,7 +131,7 @@ def uploading(staging: Address) -> Iterator[Uploads]:
         yield Uploads(staging, small, large)
 
 
-class Outputs:
+class RollingWriter:
     """The objects that one file, or a load's small files together, are written to."""
 
     def __init__(self, layout: Layout, uploads: Uploads, time: datetime) -> None:
@@ -174,7 +174,7 @@ class Outputs:
         if partition in self._open and not self._open[partition].accepts(batch):
             self._seal(partition)
         if partition not in self._open:
-            self._open[partition] = _Object(self._layout.format, batch, self._uploads.allowance)
+            self._open[partition] = _Object(self._layout.format, batch, self._uploads.budget)
         return self._open[partition]
 
     def _seal(self, partition: str) -> None:

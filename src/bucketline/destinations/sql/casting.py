@@ -39,7 +39,7 @@ _EXACT_JSON = msgspec.json.Decoder(float_hook=Decimal)
 
 
 def fit(
-    field: pa.Field, column: pa.Array | pa.ChunkedArray, target: ColumnType, echo: Echo
+    field: pa.Field, column: pa.Array | pa.ChunkedArray, target: ColumnType, round_trip: Echo
 ) -> tuple[pa.Array, list[int]]:
     """The values as the database is sent them, and the positions of those that would change, which are nulls."""
     values = whole(column)
@@ -51,7 +51,7 @@ def fit(
         return values, []
     texts = _texts(field, values, target)
     rule = _RULES.get(target.kind)
-    fitted = rule(texts, target) if rule else _echoed(texts, target, echo)
+    fitted = rule(texts, target) if rule else _echoed(texts, target, round_trip)
     if fitted.null_count == texts.null_count:
         return fitted, []
     return fitted, pc.indices_nonzero(pc.and_(texts.is_valid(), fitted.is_null())).to_pylist()
@@ -176,11 +176,11 @@ def _binary(values: pa.Array) -> tuple[pa.Array, list[int]]:
     return pa.nulls(len(values), pa.binary()), pc.indices_nonzero(pc.not_equal(as_text(values), "")).to_pylist()
 
 
-def _echoed(texts: pa.Array, target: ColumnType, echo: Echo) -> pa.Array:
+def _echoed(texts: pa.Array, target: ColumnType, round_trip: Echo) -> pa.Array:
     meaning = _json_meaning if target.kind == "nested" else str
     candidates = _json(texts, target) if target.kind == "nested" else texts
     given = [text for text in pc.unique(candidates).to_pylist() if text is not None and "\0" not in text]
-    pairs = zip(given, echo(target, given), strict=True)
+    pairs = zip(given, round_trip(target, given), strict=True)
     unchanged = [text for text, back in pairs if back is not None and meaning(back) == meaning(text)]
     return _only(texts, pc.is_in(texts, pa.array(unchanged, STRING)))
 

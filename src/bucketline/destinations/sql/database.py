@@ -135,13 +135,13 @@ class Database(ABC):
         """Raises Refused if any other row would be deleted or changed with them."""
         self.execute(f"DELETE FROM {self.sql_name(table)} WHERE {condition}")
 
-    def echo(self, kind: "ColumnType", texts: list[str]) -> list[str | None]:
+    def round_trip(self, kind: "ColumnType", texts: list[str]) -> list[str | None]:
         """What each text reads as once stored, or None if it is refused. Any thread may call this."""
         if not texts:
             return []
         other = type(self)(self.url)
         with other.reading():
-            return other._echo(kind, texts)
+            return other._round_trip(kind, texts)
 
     @abstractmethod
     def locate(self, schema: str | None, name: str) -> TableName: ...
@@ -176,7 +176,7 @@ class Database(ABC):
     @abstractmethod
     def _translate(self, error: Any) -> BucketlineError: ...
 
-    def _echo(self, kind: "ColumnType", texts: list[str]) -> list[str | None]:
+    def _round_trip(self, kind: "ColumnType", texts: list[str]) -> list[str | None]:
         return [None] * len(texts)
 
     @contextmanager

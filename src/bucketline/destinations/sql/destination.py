@@ -10,7 +10,7 @@ from bucketline.cluster.batches import in_batches
 from bucketline.core import progress
 from bucketline.core.errors import BadData, PermissionDenied, StateError, UsageError
 from bucketline.core.results import counted
-from bucketline.destinations.base import Overtaken, Staged
+from bucketline.destinations.base import CommitConflict, Staged
 from bucketline.destinations.files.lost_ledger import no_ledger
 from bucketline.destinations.sql.database import Refused
 from bucketline.destinations.sql.load import SOURCE_FILE, TableFile, TableLoad
@@ -18,7 +18,7 @@ from bucketline.destinations.sql.merging import TooLate
 from bucketline.destinations.sql.statements import rename_files
 from bucketline.destinations.sql.table_log import TableLog, table_named
 from bucketline.destinations.sql.writing import BAD_ROW_COLUMNS, TableWriter
-from bucketline.extract.extractor import Taken, intake
+from bucketline.extract.extractor import ExtractedFile, extract
 from bucketline.extract.reader import Reader
 from bucketline.formats.source import Origin
 from bucketline.ingestion.late_files import LateFiles
@@ -86,7 +86,7 @@ class TableDestination:
         with self._database.writing(self._table):
             self.ledger.catch_up()
             if self.ledger.state.last != seen:
-                raise Overtaken
+                raise CommitConflict
             rename_files(self._database, self._table, SOURCE_FILE, moved)
             if self._bad_rows:
                 rename_files(self._database, self._bad_rows, "file", moved)
@@ -115,7 +115,7 @@ class TableDestination:
                 self.ledger.catch_up()
                 # Another run, or a person, may have changed the columns that the values were checked against.
                 if overtaken() or (rows and self._database.columns(self._table) != rows.columns):
-                    raise Overtaken
+                    raise CommitConflict
                 if rows:
                     log.debug("Writing %s to %s.", counted(len(rows.parts), "file"), self._database.url)
                     TableWriter(rows, self._table, self._bad_rows).write(self.ledger.state.files)
@@ -149,20 +149,20 @@ class TableDestination:
         state, write = self.ledger.state, self._options.write
         late = LateFiles(files, self._coming, self._source, self._options, state)
 
-        def receiver(origin: Origin) -> TableFile:
+        def writer(origin: Origin) -> TableFile:
             replaces = write == "replace" or (write == "replace_file" and origin.location in state.files)
             return TableFile(rows, origin, restores=origin.location in late.rereads, replaces=replaces)
 
-        def own(outcomes: Iterator[Taken[TableFile]]) -> Iterator[Taken[TableFile]]:
+        def own(outcomes: Iterator[ExtractedFile[TableFile]]) -> Iterator[ExtractedFile[TableFile]]:
             for taken in outcomes:
                 if not (merged := late.rereads.get(taken.location)):
                     yield taken
-                elif taken.receiver and (taken.info.size, taken.crc32c) == (merged.size, merged.crc32c):
-                    rows.join(taken.receiver)
-                elif taken.receiver:
-                    taken.receiver.discard()
+                elif taken.writer and (taken.info.size, taken.crc32c) == (merged.size, merged.crc32c):
+                    rows.join(taken.writer)
+                elif taken.writer:
+                    taken.writer.discard()
 
-        with intake(self._store, late.files, self._reader, receiver, advance) as outcomes:
+        with extract(self._store, late.files, self._reader, writer, advance) as outcomes:
             staged.gather(own(outcomes), rows.join)
         late.restrict(rows.parts)
 

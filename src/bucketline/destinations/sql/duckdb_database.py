@@ -90,7 +90,7 @@ class DuckDb(Database):
 
         self._call(insert)
 
-    def _echo(self, kind: ColumnType, texts: list[str]) -> list[str | None]:
+    def _round_trip(self, kind: ColumnType, texts: list[str]) -> list[str | None]:
         stored = _cast("given[position]", kind, "TRY_CAST")
         back = f"to_json({stored})" if kind.kind == "nested" else stored
         found = self.query(

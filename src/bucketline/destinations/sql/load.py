@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bucketline.core.errors import BadData
-from bucketline.destinations.buffers import BadRows, Undecided
+from bucketline.destinations.buffers import BadRows, UntypedBuffer
 from bucketline.destinations.sql.casting import as_text, fit
 from bucketline.destinations.sql.columns import Column, ColumnType, standard_type
 from bucketline.destinations.sql.database import Database
@@ -55,7 +55,7 @@ class TableLoad:
         self.marks_rows = traced and not options.lineage
         self.parts: list[Part] = []
         # The table's columns are the types that earlier loads chose, so the ledger keeps none.
-        self.rows = Undecided(options.infer_types, {})
+        self.rows = UntypedBuffer(options.infer_types, {})
         self.bad_rows = Spool()
         self._traits: set[tuple[str, str]] = set()
 
@@ -72,7 +72,7 @@ class TableLoad:
         fields: dict[str, str] = {}
         for part in self.parts:
             fields |= {key: name for key, name in part.fields.items() if key not in fields}
-        schema = self.rows.survey.plan().schema
+        schema = self.rows.inference.plan().schema
         return {
             key: Column(self.names.new_name(name), self._new_type(key, schema.field(key).type))
             for key, name in fields.items()
@@ -98,7 +98,7 @@ class TableFile:
         self._load = load
         self._replaces = replaces
         self.part = Part(origin.location, restores=restores)
-        self.rows = Undecided(load.options.infer_types, {})
+        self.rows = UntypedBuffer(load.options.infer_types, {})
         self.bad_rows = BadRows(origin, load.options.max_bad_rows)
         self.on_bad_row: Callable[[BadRow], None] | None = self.bad_rows.add if load.options.bad_rows else None
         if restores:  # Its bad rows were set aside when it loaded.
@@ -145,7 +145,7 @@ class TableFile:
         if reasons:
             checked = checked.take(report(batch, reasons, self.on_bad_row or refuse))
         if new := [key for key in table.column_names if key not in self._load.names.existing]:
-            self.rows.survey.observe(TableBatch(checked.table.select(new), checked.rows), refuse)
+            self.rows.inference.observe(TableBatch(checked.table.select(new), checked.rows), refuse)
         if len(checked):
             self.rows.add(checked)
             self.part.batches += 1
@@ -183,7 +183,7 @@ class TableFile:
         return fitted
 
     def _checked(self, each: pa.Field, values: pa.Array, column: Column, reasons: dict[int, str]) -> pa.Array:
-        sent, misfits = fit(each, values, column.type, self._load.database.echo)
+        sent, misfits = fit(each, values, column.type, self._load.database.round_trip)
         texts = as_text(values.take(misfits)).to_pylist() if misfits else []
         for index, text in zip(misfits, texts, strict=True):
             reasons.setdefault(
@@ -201,7 +201,7 @@ class TableFile:
                 self._checked(each, values, Column(self.part.fields[each.name], load.text), reasons)
         elif not pa.types.is_nested(kind):
             natural = load.database.new_type(standard_type(kind))
-            if fit(each, values, natural, load.database.echo)[1]:
+            if fit(each, values, natural, load.database.round_trip)[1]:
                 self.traits.add((each.name, "beyond its type"))
 
     def _check_present(self, table: pa.Table, reasons: dict[int, str]) -> None:

@@ -161,7 +161,7 @@ class Postgres(Database):
 
         self._call(copy)
 
-    def _echo(self, kind: ColumnType, texts: list[str]) -> list[str | None]:
+    def _round_trip(self, kind: ColumnType, texts: list[str]) -> list[str | None]:
         stored = _cast("given", kind)
         # format() uses the type's own output, where a cast to text would add /32 to an address.
         back = f"to_jsonb({stored})::text" if kind.kind == "nested" else f"format('%s', {stored})"
@@ -173,7 +173,7 @@ class Postgres(Database):
             if len(texts) == 1:
                 return [None]
         half = len(texts) // 2
-        return self._echo(kind, texts[:half]) + self._echo(kind, texts[half:])
+        return self._round_trip(kind, texts[:half]) + self._round_trip(kind, texts[half:])
 
     @contextmanager
     def _connected(self, writable: bool) -> Iterator[None]:

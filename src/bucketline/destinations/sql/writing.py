@@ -101,7 +101,7 @@ class TableWriter:
             elif key not in self._new:
                 arrays.append(table[key])
             else:
-                values, misfits = fit(table.field(key), table[key], column.type, self._database.echo)
+                values, misfits = fit(table.field(key), table[key], column.type, self._database.round_trip)
                 if misfits:
                     raise Refused(
                         f"the new column {shown(column.name)} cannot hold all its values as {column.type.sql}"

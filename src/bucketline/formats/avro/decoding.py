@@ -23,7 +23,7 @@ class Decoder:
         self._bounded = root.weightless or translator.weightless_items
         # The compiled decoder cannot be watched, and deep data would overflow its stack.
         self._compiled = not (self._bounded or translator.recursive)
-        self._allowance = _MOST_ITEMS
+        self._budget = _MOST_ITEMS
         self.items = 0
         """How many list items were decoded, where the bytes do not tell."""
 
@@ -31,12 +31,12 @@ class Decoder:
         if self._compiled:
             return fastavro.schemaless_reader(block, self._schema)
         start = block.tell()
-        decoder = _Counting(block, min(self._allowance, _MOST_ITEMS)) if self._bounded else BinaryDecoder(block)
+        decoder = _Counting(block, min(self._budget, _MOST_ITEMS)) if self._bounded else BinaryDecoder(block)
         record = _read_py.read_data(decoder, self._schema, {"writer": self._named, "reader": {}}, None, {})
         if isinstance(decoder, _Counting):
             decoder.count()
             self.items += decoder.items
-            self._allowance += _ITEMS_PER_BYTE * (block.tell() - start) - decoder.items
+            self._budget += _ITEMS_PER_BYTE * (block.tell() - start) - decoder.items
         return record
 
 

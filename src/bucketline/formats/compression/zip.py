@@ -8,7 +8,7 @@ from typing import BinaryIO
 from bucketline.core.errors import BadData
 from bucketline.formats.content import CHUNK, PADDING, Chunks
 from bucketline.formats.sniff.detection import no_table
-from bucketline.formats.system_files import is_litter
+from bucketline.formats.system_files import is_system_file
 
 _ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, UnicodeDecodeError)
 _END_MARK, _END_BYTES, _LONGEST_COMMENT = b"PK\x05\x06", 22, 1 << 16
@@ -55,7 +55,7 @@ def is_workbook(archive: zipfile.ZipFile) -> bool:
 
 def members(archive: zipfile.ZipFile) -> list[zipfile.ZipInfo]:
     """The files in stored order, without folders and what operating systems leave behind."""
-    return [member for member in archive.infolist() if not is_litter(member.filename)]
+    return [member for member in archive.infolist() if not is_system_file(member.filename)]
 
 
 def unzip(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Chunks:

@@ -117,7 +117,7 @@ class _ParquetFile:
                     found[position] = Int96Column(self._reader, as_nanos, column, index)
         for surveyed in found.values():
             for group in self._groups():
-                surveyed.survey(group, self._batch_rows(group, surveyed.leaves))
+                surveyed.inference(group, self._batch_rows(group, surveyed.leaves))
         return found
 
     def _batch_rows(self, group: int, among: list[int] | None = None) -> int:

@@ -6,12 +6,12 @@ from contextlib import closing
 from bucketline.core import deadline
 from bucketline.core.errors import BucketlineError
 from bucketline.outbox.options import CONCURRENCY
-from bucketline.outbox.outbox import Courier
-from bucketline.outbox.route import route_to
+from bucketline.outbox.outbox import Outbox
 from bucketline.outbox.schema import database_path, outbox_folder
 from bucketline.pipeline.config.calls import Call
 from bucketline.pipeline.config.locations import UNKNOWN_PLACE
 from bucketline.storage.locations import resolve
+from bucketline.storage.reference import route_to
 
 LEFTOVER_WAIT = 1.0
 
@@ -39,7 +39,7 @@ def deliver_leftovers(calls: list[Call]) -> None:
             route, store = route_to(resolve(call.option("dest"), call.options).store)
             if (errand := (outbox, repr(route))) not in visited:
                 visited.add(errand)
-                with closing(Courier(call.option("outbox"), route, store, concurrency=CONCURRENCY)) as courier:
+                with closing(Outbox(call.option("outbox"), route, store, concurrency=CONCURRENCY)) as courier:
                     courier.drain(min(LEFTOVER_WAIT, call.option("drain_timeout")))
         except BucketlineError as error:
             deadline.check()

@@ -21,7 +21,7 @@ RETRY_FOR = 0.5
 _EMAIL = re.compile(r'"client_email"\s*:\s*"([^"]+)"')
 
 
-class Route(msgspec.Struct, frozen=True, omit_defaults=True):
+class StoreRef(msgspec.Struct, frozen=True, omit_defaults=True):
     """Without a bucket it leads to local files. Without credentials it is anonymous."""
 
     endpoint: str | None = None
@@ -67,18 +67,18 @@ def _shown(value: object) -> str:
     return f"${value['variable']}" if value["variable"] else "(not kept)"
 
 
-def _kinds(route: Route) -> set[str] | None:
+def _kinds(route: StoreRef) -> set[str] | None:
     return None if route.credentials is None else set(route.credentials)
 
 
-def route_to(store: Store) -> tuple[Route, Store]:
+def route_to(store: Store) -> tuple[StoreRef, Store]:
     """The route that `store` takes, and the same store as the outbox uses it."""
     if not is_gcs(store):
-        return Route(), store
+        return StoreRef(), store
     from bucketline.storage.gcs.client import credentials_in_use
 
     access = store.access
-    route = Route(store.transport.endpoint, store.bucket, access.billing_project)
+    route = StoreRef(store.transport.endpoint, store.bucket, access.billing_project)
     if (credentials := credentials_in_use(access)) is not None:
         reference = credentials.reference()
         route = msgspec.structs.replace(route, credentials=reference, account=_account(credentials, reference))

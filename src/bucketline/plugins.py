@@ -1,0 +1,1 @@
+"""What other packages implement to add a store, a source, a destination or a format."""
