@@ -71,7 +71,7 @@ def reference() -> str:
 
 
 def documents() -> dict[Path, str]:
-    return {DOCS / "reference.md": reference(), DOCS / "pipeline.schema.json": schema_text()}
+    return {DOCS / "reference" / "commands.md": reference(), DOCS / "pipeline.schema.json": schema_text()}
 
 
 if __name__ == "__main__":
