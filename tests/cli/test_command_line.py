@@ -118,7 +118,7 @@ def test_python_arguments_are_checked():
 
 def test_the_migration_guide_names_only_flags_that_exist():
     flags = {name: set(re.findall(r"--[\w-]+", load_command(name).parser(name, "").format_help())) for name in COMMANDS}
-    spans = re.findall(r"`([^`]+)`", (ROOT / "docs/migrating.md").read_text())
+    spans = re.findall(r"`([^`]+)`", (ROOT / "docs/guides/migrating.md").read_text())
     assert spans
     for span in spans:
         assert set(re.findall(r"--[\w-]+", span)) <= flags.get(span.split()[0], set().union(*flags.values())), span

@@ -1,4 +1,4 @@
-"""The lossless JSON text of every Arrow type. docs/binary-formats.md has the table of forms."""
+"""The lossless JSON text of every Arrow type. docs/reference/binary-formats.md has the table of forms."""
 
 import json
 from binascii import b2a_base64
