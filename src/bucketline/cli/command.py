@@ -24,6 +24,8 @@ ResultT = TypeVar("ResultT", bound=Result)
 class Presentation(Options):
     """What is printed. Every command takes these."""
 
+    heading = "what is printed"
+
     log_format: Literal["text", "json"] = Field(
         default="text", description="The form of messages on standard error; json suits Cloud Logging."
     )

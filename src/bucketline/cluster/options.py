@@ -19,6 +19,8 @@ def _address(address: str) -> str:
 class ClusterSettings(Options):
     """The Dask cluster that does the work."""
 
+    heading = "the cluster"
+
     scheduler: Annotated[Annotated[str, AfterValidator(_address)] | None, Flag(metavar="ADDRESS")] = Field(
         default=None, description="Do the work on the Dask cluster with this scheduler, such as tcp://host:8786."
     )
@@ -32,6 +34,8 @@ class ClusterSettings(Options):
 
 class ClusterOptions(ClusterSettings, AccessOptions):
     """Which of the cluster's workers do the work."""
+
+    heading = "the cluster"
 
     roles: Roles = Field(default=(), description="Use only workers that declare all of these as Dask resources.")
 

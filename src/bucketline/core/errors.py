@@ -1,6 +1,10 @@
 """Every error that bucketline raises. A message names the object, the cause and the remedy."""
 
+import logging
 from typing import Any, ClassVar
+
+failure_log = logging.getLogger("bucketline.failures")
+"""For the failure of one item, as it happens, if the operation's result or error will hold it too."""
 
 
 class BucketlineError(Exception):
@@ -10,6 +14,11 @@ class BucketlineError(Exception):
     exit_code: ClassVar[int] = 1
     partial: Any = None
     """The result of what was finished before the failure, if the operation knows it."""
+
+    def __init__(self, *args: object, brief: str | None = None) -> None:
+        super().__init__(*args)
+        self.brief = brief
+        """The message without the failures that it repeats from `failure_log`, for someone who has read those."""
 
 
 class UsageError(BucketlineError):
@@ -130,3 +139,33 @@ class Undelivered(BucketlineError):
 
     code = "undelivered"
     exit_code = 75
+
+
+class FilesFailed(BucketlineError):
+    """Some files could not be loaded. The others were."""
+
+    code = "files_failed"
+
+
+class FileChanged(BucketlineError):
+    """A file may repeat rows that are loaded, and nothing says what is to become of those."""
+
+    code = "file_changed"
+
+
+class Unpublished(BucketlineError):
+    """A claimed load cannot be finished. It stays open, and other files load."""
+
+    code = "unpublished"
+
+
+class NodesFailed(BucketlineError):
+    """At least one node of a pipeline failed."""
+
+    code = "nodes_failed"
+
+
+class ExpressionError(BucketlineError):
+    """An expression cannot be read or has no value."""
+
+    code = "expression"

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from difflib import get_close_matches
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Self, get_args
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, get_args
 
 from pydantic import (
     AfterValidator,
@@ -32,14 +32,20 @@ class Flag:
     name: str | None = None
     metavar: str | None = None
     hidden: bool = False
+    common: bool = False
+    """It comes first in `--help`."""
 
 
 NO_FLAG = Flag(hidden=True)
+COMMON = Flag(common=True)
 
 
 class Options(BaseModel):
     # Inputs stay out of errors because they may be keys; building is deferred to keep start-up short.
     model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True, defer_build=True)
+
+    heading: ClassVar[str]
+    """What `--help` puts above the options that this very class declares. Without it, they are "other options"."""
 
     if not TYPE_CHECKING:  # Type checkers derive each model's signature from its fields.
 

@@ -16,6 +16,7 @@ from bucketline.core.errors import (
     ChecksumMismatch,
     Stopped,
     Unavailable,
+    failure_log,
 )
 from bucketline.core.pools import Pool, read_ahead
 from bucketline.core.results import Failure
@@ -233,4 +234,4 @@ def announce(file: FileResult) -> None:
     for note in file.notes or ():
         log.info("%s: %s", file.location, note)
     if file.error:
-        log.error("%s", file.error.message)
+        failure_log.error("%s", file.error.message)

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, SecretStr, ValidationInfo, field_validator, model_validator
 
-from bucketline.core.options import NO_FLAG, ByteSize, Flag, LocalPath, base_folder
+from bucketline.core.options import COMMON, NO_FLAG, ByteSize, Flag, LocalPath, base_folder
 from bucketline.transforms.options import FieldOptions
 
 DEFAULT_EXPANDED_SIZE = 64 << 30
@@ -29,6 +29,8 @@ Format = Literal["csv", "json", "ndjson", "xml", "xlsx", "parquet", "avro"]
 
 
 class ReadingOptions(FieldOptions):
+    heading = "reading files"
+
     format: Annotated[Format | None, BeforeValidator(_format_name)] = Field(
         default=None, description="The format inside any gzip, zip or PGP wrapper. Detected from content if not set."
     )
@@ -55,7 +57,7 @@ class ReadingOptions(FieldOptions):
     sheet: Annotated[str | None, Flag(metavar="NAME")] = Field(
         default=None, description="The XLSX sheet to read. The first visible sheet with data if not set."
     )
-    record_path: Annotated[str | None, Flag(metavar="PATH")] = Field(
+    record_path: Annotated[str | None, Flag(metavar="PATH"), COMMON] = Field(
         default=None, description="Where the records are: an array in a JSON object (data.items), or an XML element."
     )
     pgp_key: Annotated[str | None, Flag(metavar="FILE")] = Field(

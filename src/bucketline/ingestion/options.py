@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
 from bucketline.cluster.options import ClusterOptions
-from bucketline.core.options import NO_FLAG, ByteSize, Duration, Flag, Options, base_folder
+from bucketline.core.options import COMMON, NO_FLAG, ByteSize, Duration, Flag, Options, base_folder
 from bucketline.destinations.sql.url import DatabaseUrl, is_database
 from bucketline.formats.options import ReadingOptions
 from bucketline.records.partitions.options import PartitionOptions
@@ -29,7 +29,9 @@ _FOR_TABLES = ("table", "primary_key")
 class MaskOptions(Options):
     """Which names below the source's folder count."""
 
-    include: Masks = Field(
+    heading = "choosing files"
+
+    include: Annotated[Masks, COMMON] = Field(
         default=(),
         description="Take only these masks, relative to the source's folder. Repeat it, or separate masks with ;. "
         "A mask such as _*.csv takes names that are otherwise left out as not data, and ** takes them all.",
@@ -44,7 +46,9 @@ class ReadOptions(MaskOptions, ReadingOptions, AccessOptions):
 class ChoosingOptions(MaskOptions):
     """Which files are loaded."""
 
-    mode: Mode | None = Field(
+    heading = "choosing files"
+
+    mode: Annotated[Mode | None, COMMON] = Field(
         default=None,
         description="last_unprocess loads the most recent match, all_unprocess every match not loaded yet, and all "
         "every match on every run. The default is all_unprocess, except that a pattern loads its most recent match "
@@ -61,8 +65,12 @@ class ChoosingOptions(MaskOptions):
 class LedgerOptions(AccessOptions):
     """Where the record of loaded files is."""
 
+    heading = "the destination"
+
     state: Place | None = Field(default=None, description="A folder for the ledger, in place of the destination.")
-    table: str | None = Field(default=None, description="The table, as NAME or SCHEMA.NAME, if dest is a database.")
+    table: Annotated[str | None, COMMON] = Field(
+        default=None, description="The table, as NAME or SCHEMA.NAME, if dest is a database."
+    )
 
     @field_validator("dest", check_fields=False)
     @classmethod
@@ -119,9 +127,11 @@ After = Annotated[
 
 
 class IngestOptions(ChoosingOptions, PartitionOptions, ReadingOptions, LedgerOptions, ClusterOptions):
+    heading = "loading"
+
     source: Place = Field(kw_only=False, description=_SOURCE)
     dest: Place = Field(kw_only=False, description=_DEST)
-    output_format: Literal["jsonl", "jsonl.gz", "parquet"] = Field(
+    output_format: Annotated[Literal["jsonl", "jsonl.gz", "parquet"], COMMON] = Field(
         default="jsonl", description="The format of the objects that are written."
     )
     object_prefix: str = Field(default="", description="Text that starts each object's name within the destination.")
@@ -129,7 +139,7 @@ class IngestOptions(ChoosingOptions, PartitionOptions, ReadingOptions, LedgerOpt
     object_size: ByteSize = Field(
         default=128 << 20, description="Start a new object after about this many bytes, before compression."
     )
-    write: Literal["append", "replace_file", "replace", "merge"] | None = Field(
+    write: Annotated[Literal["append", "replace_file", "replace", "merge"] | None, COMMON] = Field(
         default=None,
         description="What becomes of earlier rows: append keeps them, replace_file replaces those of a file's earlier "
         "version, replace all of them, and merge those with the same key. A folder takes only append. Without it, new "
@@ -141,7 +151,7 @@ class IngestOptions(ChoosingOptions, PartitionOptions, ReadingOptions, LedgerOpt
     infer_types: bool = Field(
         default=False, description="Type a text column if no value in the load would change, and keep that choice."
     )
-    bad_rows: Place | None = Field(
+    bad_rows: Annotated[Place | None, COMMON] = Field(
         default=None,
         description="A folder for rows that do not fit, or a table if dest is a database, so that the rest of their "
         "file loads.",
@@ -151,10 +161,12 @@ class IngestOptions(ChoosingOptions, PartitionOptions, ReadingOptions, LedgerOpt
         description="Fail a file with more bad rows than this number, or this share of its rows. The default allows 10 "
         "rows or 10%, whichever is more.",
     )
-    after: After = Field(default=None, description="Delete or archive each file once it is loaded.")
+    after: Annotated[After, COMMON] = Field(default=None, description="Delete or archive each file once it is loaded.")
     baseline: bool = Field(default=False, description="Mark the files that are there now as loaded, and load nothing.")
-    dry_run: bool = Field(default=False, description="Show what would be loaded, and change nothing.")
-    watch: Annotated[Duration | None, Flag(metavar="INTERVAL")] = Field(
+    dry_run: Annotated[bool, COMMON] = Field(
+        default=False, description="Show what would be loaded, and change nothing."
+    )
+    watch: Annotated[Duration | None, Flag(metavar="INTERVAL"), COMMON] = Field(
         default=None, description="Look for new files again after each such wait, until stopped."
     )
     load_files: int = Field(default=5000, ge=1, description="The most files that are committed together.")
@@ -175,19 +187,19 @@ class IngestOptions(ChoosingOptions, PartitionOptions, ReadingOptions, LedgerOpt
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if (self.write == "merge") != bool(self.primary_key) or "" in self.primary_key:
-            raise ValueError("primary_key: It names the columns that write merge needs, and is only for that")
+            raise ValueError("primary_key: It names the columns that --write merge needs, and is only for that")
         if self.write not in (None, "append") and not is_database(self.dest):
             raise ValueError("write: A folder takes only append. The others are for a database")
         if self.max_bad_rows is not None and self.bad_rows is None:
-            raise ValueError("max_bad_rows: Any bad row fails its file unless bad_rows names a place for them")
+            raise ValueError("max_bad_rows: Any bad row fails its file unless --bad-rows names a place for them")
         if self.watch is not None and (self.dry_run or self.baseline):
-            raise ValueError("watch cannot be combined with dry_run or baseline")
+            raise ValueError("--watch cannot be combined with --dry-run or --baseline")
         if self.scheduler and is_database(self.dest):
             raise ValueError("dest: A cluster's workers cannot share a database's transaction. Load it without one")
         if self.watch == 0:
-            raise ValueError("watch needs an interval above zero")
+            raise ValueError("--watch needs an interval above zero")
         if self.baseline and (self.after or self.mode == "all"):
-            raise ValueError("baseline loads nothing, so it cannot be combined with after or mode all")
+            raise ValueError("--baseline loads nothing, so it cannot be combined with --after or --mode all")
         return self
 
     def time_limit(self) -> float | None:
@@ -218,11 +230,13 @@ class StatusOptions(ChoosingOptions, LedgerOptions):
 class ResetOptions(LedgerOptions):
     dest: Place = Field(kw_only=False, description="The destination as given to ingest.")
     file: Place | None = Field(default=None, kw_only=False, description="The source file to forget.")
-    all: bool = Field(default=False, description="Forget every file.")
-    yes: bool = Field(default=False, description="Do it. Without this, only show what would be forgotten.")
+    all: Annotated[bool, COMMON] = Field(default=False, description="Forget every file.")
+    yes: Annotated[bool, COMMON] = Field(
+        default=False, description="Do it. Without this, only show what would be forgotten."
+    )
 
     @model_validator(mode="after")
     def _one_or_all(self) -> Self:
         if (self.file is None) != self.all:
-            raise ValueError("Name one file to forget, or set all")
+            raise ValueError("Name one file to forget, or pass --all")
         return self

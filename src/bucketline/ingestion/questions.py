@@ -3,11 +3,10 @@
 import posixpath
 import shlex
 
-from bucketline.core.errors import UsageError
+from bucketline.core.errors import FileChanged, Unpublished, UsageError
 from bucketline.core.results import counted
 from bucketline.ingestion.options import IngestOptions
 from bucketline.ingestion.ordering import Contradiction
-from bucketline.ingestion.results import FileChanged, Unpublished
 
 
 def which_mode(source: str, passed: list[str], options: IngestOptions) -> UsageError:

@@ -2,26 +2,8 @@
 
 from pydantic import Field
 
-from bucketline.core.errors import BucketlineError
+from bucketline.core.errors import BucketlineError, FilesFailed
 from bucketline.core.results import Failure, Result, counted
-
-
-class FilesFailed(BucketlineError):
-    """Some files could not be loaded. The others were."""
-
-    code = "files_failed"
-
-
-class FileChanged(BucketlineError):
-    """A file may repeat rows that are loaded, and nothing says what is to become of those."""
-
-    code = "file_changed"
-
-
-class Unpublished(BucketlineError):
-    """A claimed load cannot be finished. It stays open, and other files load."""
-
-    code = "unpublished"
 
 
 class FileResult(Result):
@@ -41,7 +23,8 @@ def files_failure(files: list[FileResult], consequence: str) -> FilesFailed | No
     if not (failed := [file for file in files if file.error]):
         return None
     names = ", ".join(file.location for file in failed[:3]) + (", ..." if len(failed) > 3 else "")
-    return FilesFailed(f"{counted(len(failed), 'file')} {consequence}: {names}")
+    fact = f"{counted(len(failed), 'file')} {consequence}"
+    return FilesFailed(f"{fact}: {names}", brief=f"{fact}.")
 
 
 def left_out_note(count: int) -> str:

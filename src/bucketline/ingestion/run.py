@@ -11,7 +11,15 @@ from msgspec.structs import replace
 
 from bucketline.cluster.batches import in_batches
 from bucketline.core import progress, watch
-from bucketline.core.errors import BucketlineError, BucketNotFound, DiskError, NotFound, PermissionDenied, Unavailable
+from bucketline.core.errors import (
+    BucketlineError,
+    BucketNotFound,
+    DiskError,
+    NotFound,
+    PermissionDenied,
+    Unavailable,
+    Unpublished,
+)
 from bucketline.core.results import counted
 from bucketline.core.retry import rounds
 from bucketline.destinations.base import CommitConflict, Destination, Staged
@@ -22,7 +30,7 @@ from bucketline.ingestion.locations import Places
 from bucketline.ingestion.moves import MOST_ROUNDS, source_moves
 from bucketline.ingestion.options import IngestOptions
 from bucketline.ingestion.planner import LoadPlanner
-from bucketline.ingestion.results import FileResult, IngestResult, Unpublished
+from bucketline.ingestion.results import FileResult, IngestResult
 from bucketline.ingestion.selection import Choice
 from bucketline.ingestion.stats import RunStats
 from bucketline.ledger import entries

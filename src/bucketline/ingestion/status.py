@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from heapq import nlargest
 from pathlib import Path
 
-from bucketline.core.errors import NotFound
+from bucketline.core.errors import NotFound, Unpublished
 from bucketline.core.operation import operation
 from bucketline.core.results import Failure, Result
 from bucketline.destinations.sql.table_log import TableLog
 from bucketline.ingestion.locations import output_folder, state_folder
 from bucketline.ingestion.moves import MOST_ROUNDS, destination_move, source_moves
 from bucketline.ingestion.options import ResetOptions, StatusOptions
-from bucketline.ingestion.results import FileResult, Unpublished
+from bucketline.ingestion.results import FileResult
 from bucketline.ingestion.selection import Choice, Chooser, loaded_from, mode_of
 from bucketline.ledger.entries import Forget, LoadedFile, Moved, Void
 from bucketline.ledger.ledger import Ledger

@@ -1,6 +1,5 @@
 """Doing one thing to many objects: in parallel, in flat memory, and past the ones that fail."""
 
-import logging
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
@@ -9,7 +8,7 @@ from typing import Any
 from pydantic import Field
 
 from bucketline.core import progress
-from bucketline.core.errors import AuthenticationFailed, BucketlineError, BucketNotFound, Stopped
+from bucketline.core.errors import AuthenticationFailed, BucketlineError, BucketNotFound, Stopped, failure_log
 from bucketline.core.pools import Pool
 from bucketline.core.results import Result
 from bucketline.objects.selection import as_text
@@ -23,7 +22,6 @@ BACKLOG = 500
 
 LISTED_FAILURES = 100
 
-log = logging.getLogger(__name__)
 
 Job = Callable[[ObjectInfo], bool]
 """Handles one object and says whether there was anything to do. It pickles, so it can run in another process."""
@@ -70,9 +68,8 @@ class Rehearsable(Result):
 def summary_of(failed: int | None, failures: list[ObjectFailure] | None) -> BucketlineError | None:
     if not (failed and failures):
         return None
-    return BucketlineError(
-        f"{failed:,} of the objects failed, and stayed where they were. First: {failures[0].message}"
-    )
+    fact = f"{failed:,} of the objects failed, and stayed where they were."
+    return BucketlineError(f"{fact} First: {failures[0].message}", brief=fact)
 
 
 def work_through(job: Job, objects: Iterable[ObjectInfo], *, title: str = "", workers: int = WORKERS) -> BulkStats:
@@ -92,5 +89,5 @@ def _attempt(job: Job, info: ObjectInfo) -> BulkStats:
         raise  # Every other object would fail in the same way.
     except BucketlineError as error:
         failure = ObjectFailure(object_key=as_text(info.key), code=error.code, message=as_text(str(error)))
-        log.warning("%s", failure.message)
+        failure_log.warning("%s", failure.message)
         return BulkStats(failed=1, failures=[failure])

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
 
 from bucketline.cluster.options import ClusterOptions
-from bucketline.core.options import NO_FLAG, ByteSize, Flag, HeaderText, LocalPath, Options, Pairs, base_folder
+from bucketline.core.options import COMMON, NO_FLAG, ByteSize, Flag, HeaderText, LocalPath, Options, Pairs, base_folder
 from bucketline.objects.sign_options import Lifetime
 from bucketline.outbox.options import ForwardingOptions, OutboxFolder
 from bucketline.storage.connection import DISCOVERY_LIMIT, AccessOptions, Location, Place, scheme_of
@@ -55,7 +55,7 @@ StorageClass = Annotated[
 class Conflicts(Options):
     """What happens when the name to write is taken."""
 
-    if_exists: IfExists = Field(
+    if_exists: Annotated[IfExists, COMMON] = Field(
         default="error",
         description="When the name holds other content: fail, replace it, leave it, "
         "write KEY.1, KEY.2 and so on, or write KEY.<epoch milliseconds>.",
@@ -92,7 +92,9 @@ class Discovery(Options):
 class Filters(Options):
     """Which objects of a folder are chosen."""
 
-    include: Masks = Field(
+    heading = "choosing objects"
+
+    include: Annotated[Masks, COMMON] = Field(
         default=(), description="Take only these masks, relative to the folder. Repeat it, or separate masks with ;."
     )
     exclude: Masks = Field(default=(), description="Leave out these masks, even if they are included.")
@@ -100,7 +102,7 @@ class Filters(Options):
     match_metadata_file: LocalPath | None = Field(
         default=None, description="More metadata to match, from a Java properties file."
     )
-    dry_run: bool = Field(default=False, description="Show what would happen, and change nothing.")
+    dry_run: Annotated[bool, COMMON] = Field(default=False, description="Show what would happen, and change nothing.")
 
 
 class GetOptions(Wildcards, Discovery, AccessOptions):
@@ -110,11 +112,13 @@ class GetOptions(Wildcards, Discovery, AccessOptions):
         kw_only=False,
         description="The local file or folder to write. Without it: standard output, or the result's data.",
     )
-    pick: Literal["last_modified", "name"] = Field(
+    pick: Annotated[Literal["last_modified", "name"], COMMON] = Field(
         default="last_modified", description="Of several matches, the one written last or the one that sorts last."
     )
     regex: bool = Field(default=False, description="Take the key as an RE2 expression that a whole name must match.")
-    if_exists: IfExists = Field(default="error", description="What to do when the file exists with other content.")
+    if_exists: Annotated[IfExists, COMMON] = Field(
+        default="error", description="What to do when the file exists with other content."
+    )
     stream: bool = Field(
         default=False,
         description="Write to a pipe while downloading, with no temporary file. Damage then shows only at the end.",
@@ -133,7 +137,9 @@ class GetOptions(Wildcards, Discovery, AccessOptions):
 class PutSettings(Writing, ForwardingOptions, AccessOptions):
     """How an object is stored."""
 
-    content_type: HeaderText | None = Field(
+    heading = "the stored object"
+
+    content_type: Annotated[HeaderText | None, COMMON] = Field(
         default=None, description="The content type. By default it follows the name's extension."
     )
     content_encoding: HeaderText | None = Field(
@@ -170,7 +176,7 @@ class PutOptions(PutSettings):
 
 class ListOptions(Wildcards, Discovery, AccessOptions):
     location: Place = Field(kw_only=False, description="A bucket, a folder, the start of a name, or a pattern.")
-    delimiter: Annotated[str | None, Flag(metavar="TEXT")] = Field(
+    delimiter: Annotated[str | None, Flag(metavar="TEXT"), COMMON] = Field(
         default=None, description="Fold deeper names into prefixes at this text, usually /."
     )
 

@@ -28,6 +28,8 @@ CONCURRENCY = 64
 
 
 class ForwardingOptions(Options):
+    heading = "the outbox"
+
     outbox: OutboxFolder = Field(
         default=None, description="The folder where writes wait for delivery. By default, in the user's state folder."
     )

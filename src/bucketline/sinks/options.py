@@ -4,7 +4,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from bucketline.core.options import NO_FLAG, ByteSize, Duration, Flag, HeaderText, LocalPath, Options
+from bucketline.core.options import COMMON, NO_FLAG, ByteSize, Duration, Flag, HeaderText, LocalPath, Options
 from bucketline.outbox.options import CONCURRENCY, Concurrency, ForwardingOptions
 from bucketline.records.partitions.options import PartitionOptions
 from bucketline.storage.connection import AccessOptions, Place
@@ -34,15 +34,19 @@ class SinkOptions(ForwardingOptions, AccessOptions):
 
 
 class Batching(PartitionOptions):
-    batch_size: int = Field(default=100, ge=1, description="Seal a batch at this many records.")
+    heading = "batches"
+
+    batch_size: Annotated[int, COMMON] = Field(default=100, ge=1, description="Seal a batch at this many records.")
     batch_bytes: ByteSize = Field(default=32 << 20, description="Seal a batch before it grows past this size.")
-    flush_interval: Duration = Field(
+    flush_interval: Annotated[Duration, COMMON] = Field(
         default=60, gt=0, description="Seal a batch this long after its first record, even if the input is idle."
     )
 
 
 class Messaging(Options):
-    key: Annotated[str | None, Flag(metavar="FIELD")] = Field(
+    heading = "messages"
+
+    key: Annotated[str | None, Flag(metavar="FIELD"), COMMON] = Field(
         default=None, min_length=1, description="Write one object a message, named by this field."
     )
     body: Annotated[str | None, Flag(metavar="FIELD")] = Field(
@@ -88,7 +92,9 @@ class MessageSinkOptions(Messaging, SinkOptions):
 class WriteOptions(BatchSinkOptions, MessageSinkOptions):
     """Batches, or with `key` messages, from `records`, from `file` or else from standard input."""
 
-    file: LocalPath | None = Field(default=None, description="Read NDJSON from this file, not from standard input.")
+    file: Annotated[LocalPath | None, COMMON] = Field(
+        default=None, description="Read NDJSON from this file, not from standard input."
+    )
     records: Annotated[list[Any] | None, NO_FLAG] = Field(default=None, description="The records to write.")
     max_record_size: ByteSize = Field(default=32 << 20, description="Keep aside a line that is longer than this.")
 

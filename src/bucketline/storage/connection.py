@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Self
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
 from bucketline.core.errors import UsageError
-from bucketline.core.options import NO_FLAG, Duration, Flag, Options, base_folder
+from bucketline.core.options import COMMON, NO_FLAG, Duration, Flag, Options, base_folder
 from bucketline.storage.credentials import Account, Credentials
 from bucketline.storage.paths import checked_path
 
@@ -60,7 +60,9 @@ Roles = Annotated[
 class Access(Options):
     """How GCS is reached."""
 
-    credentials: Annotated[Credentials | str | Path | None, Flag(metavar="FILE")] = Field(
+    heading = "access"
+
+    credentials: Annotated[Credentials | str | Path | None, Flag(metavar="FILE"), COMMON] = Field(
         default=None, description="A credentials file. Without one, Application Default Credentials are used."
     )
     impersonate: Account | None = Field(default=None, description="A service account to act as.")

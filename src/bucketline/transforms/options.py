@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, field_validator, model_validator
 
-from bucketline.core.options import Flag, Options, did_you_mean
+from bucketline.core.options import COMMON, Flag, Options, did_you_mean
 from bucketline.records.paths import QUOTED, Steps, parse_path, quote, unquote
 
 TYPES = ["string", "integer", "number", "decimal", "boolean", "date", "datetime", "json"]
@@ -152,7 +152,9 @@ Fields = Annotated[
 
 
 class FieldOptions(Options):
-    fields: Fields = Field(
+    heading = "mapping fields"
+
+    fields: Annotated[Fields, COMMON] = Field(
         default=[],
         description="Keep only these fields, each renamed and typed as NAME=PATH:TYPE. "
         "Add :required, :optional or :default=VALUE.",
@@ -181,5 +183,5 @@ class FieldOptions(Options):
     @model_validator(mode="after")
     def _lineage_names_are_free(self) -> Self:
         if self.lineage and (taken := [field.name for field in self.fields if field.name in LINEAGE]):
-            raise ValueError(f"lineage adds {taken[0]} itself. Give that field another name")
+            raise ValueError(f"--lineage adds {taken[0]} itself. Give that field another name")
         return self

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from bucketline.cluster.batches import in_batches
 from bucketline.core import progress
-from bucketline.core.errors import BucketNotFound, DiskError, PermissionDenied, UsageError
+from bucketline.core.errors import BucketNotFound, DiskError, PermissionDenied, Unpublished, UsageError
 from bucketline.destinations.base import CommitConflict, Staged
 from bucketline.destinations.files.load import StagedObjects, stage
 from bucketline.destinations.files.lost_ledger import find_output, no_ledger
@@ -19,7 +19,6 @@ from bucketline.ingestion import questions
 from bucketline.ingestion.locations import Places
 from bucketline.ingestion.moves import destination_move
 from bucketline.ingestion.options import IngestOptions
-from bucketline.ingestion.results import Unpublished
 from bucketline.ingestion.selection import loaded_from
 from bucketline.ledger.entries import Claim, Commit, Moved, Output, Void
 from bucketline.ledger.ledger import Ledger

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, TypeVar
 
+from bucketline.core.errors import ExpressionError
 from bucketline.pipeline.config.calls import Call, Calls
 from bucketline.pipeline.config.context import fill_params, first_names
 from bucketline.pipeline.config.document import Map, Mark, Mistake, Seq, Text, mark_of
@@ -18,7 +19,7 @@ from bucketline.pipeline.config.references import Visible
 from bucketline.pipeline.config.scope import Scope, Unknown
 from bucketline.pipeline.config.secrecy import Secrets
 from bucketline.pipeline.config.validation import Invalid, Problem
-from bucketline.pipeline.config.values import ExpressionError, leaves
+from bucketline.pipeline.config.values import leaves
 
 T = TypeVar("T")
 

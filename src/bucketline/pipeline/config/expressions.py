@@ -17,10 +17,11 @@ from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.visitor import NodeTransformer
 
+from bucketline.core.errors import ExpressionError
 from bucketline.core.options import did_you_mean
 from bucketline.core.results import to_json
 from bucketline.pipeline.config.filters import FILTERS
-from bucketline.pipeline.config.values import Absent, ExpressionError, Held, Pending, from_json
+from bucketline.pipeline.config.values import Absent, Held, Pending, from_json
 
 LONGEST_REPETITION = 10_000_000
 LARGEST_EXPONENT = 1000

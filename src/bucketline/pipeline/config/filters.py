@@ -10,8 +10,9 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import msgspec
 
+from bucketline.core.errors import ExpressionError
 from bucketline.core.results import rfc3339, to_json
-from bucketline.pipeline.config.values import ExpressionError, as_text, from_json
+from bucketline.pipeline.config.values import as_text, from_json
 
 
 def _moment(value: Any, zone: str = "UTC") -> datetime:

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from bucketline.core.options import Duration, Flag, LocalPath, Options, split_pairs
+from bucketline.core.options import COMMON, Duration, Flag, LocalPath, Options, split_pairs
 from bucketline.storage.connection import Roles
 
 
@@ -44,7 +44,7 @@ class FileOptions(Options):
 
 
 class ParamOptions(FileOptions):
-    set: Annotated[dict[str, Any], BeforeValidator(split_pairs), Flag(metavar="NAME=VALUE")] = Field(
+    set: Annotated[dict[str, Any], BeforeValidator(split_pairs), Flag(metavar="NAME=VALUE"), COMMON] = Field(
         default={}, description="Give one of the pipeline's params another value. Repeat for more."
     )
 
@@ -56,12 +56,16 @@ class HistoryOptions(FileOptions):
 
 
 class CheckOptions(ParamOptions):
-    connect: bool = Field(default=False, description="Also test the credentials and each node's permissions.")
+    connect: Annotated[bool, COMMON] = Field(
+        default=False, description="Also test the credentials and each node's permissions."
+    )
 
 
 class RunOptions(ParamOptions, HistoryOptions):
-    dry_run: bool = Field(default=False, description="Show what each node would do, and change nothing.")
-    watch: Annotated[Annotated[Duration, Field(gt=0)] | None, Flag(metavar="INTERVAL")] = Field(
+    dry_run: Annotated[bool, COMMON] = Field(
+        default=False, description="Show what each node would do, and change nothing."
+    )
+    watch: Annotated[Annotated[Duration, Field(gt=0)] | None, Flag(metavar="INTERVAL"), COMMON] = Field(
         default=None, description="Run again at this interval, such as 5m, until stopped."
     )
     keep_runs: int = Field(default=200, ge=0, description="How many runs the history keeps; 0 records none.")

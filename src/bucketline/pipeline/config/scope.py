@@ -5,10 +5,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
+from bucketline.core.errors import ExpressionError
 from bucketline.pipeline.config.document import Text
 from bucketline.pipeline.config.expressions import Expression, expressions_in, parts_of
 from bucketline.pipeline.config.secrecy import Secrets
-from bucketline.pipeline.config.values import ExpressionError, as_text, leaves, typed
+from bucketline.pipeline.config.values import as_text, leaves, typed
 
 _WORDS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
 

@@ -7,18 +7,12 @@ from typing import Any
 
 import msgspec
 
-from bucketline.core.errors import BucketlineError
+from bucketline.core.errors import ExpressionError
 from bucketline.core.results import to_json
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,99}")
 _FRACTION = re.compile(r"-?(0|[1-9][0-9]*)\.[0-9]+")
 _BOOLEANS = {"true": True, "True": True, "TRUE": True, "false": False, "False": False, "FALSE": False}
-
-
-class ExpressionError(BucketlineError):
-    """An expression cannot be read or has no value."""
-
-    code = "expression"
 
 
 class Held(Exception):

@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import Field
 
 from bucketline.core import watch
-from bucketline.core.errors import BucketlineError, StateError, Undelivered
+from bucketline.core.errors import BucketlineError, NodesFailed, StateError, Undelivered
 from bucketline.core.operation import operation
 from bucketline.core.results import Result, Timestamp
 from bucketline.pipeline.check.check import describe
@@ -27,12 +27,6 @@ from bucketline.pipeline.run.outcomes import Outcome
 from bucketline.pipeline.run.runner import Lane, Runner
 
 log = logging.getLogger(__name__)
-
-
-class NodesFailed(BucketlineError):
-    """At least one node of a pipeline failed."""
-
-    code = "nodes_failed"
 
 
 class RunResult(Result):

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from bucketline.core import deadline, progress
-from bucketline.core.errors import BucketlineError, Stopped
+from bucketline.core.errors import BucketlineError, ExpressionError, Stopped
 from bucketline.core.pools import Pool
 from bucketline.objects.queued_put import kept_open
 from bucketline.pipeline.config.calls import Call, Calls
@@ -16,7 +16,7 @@ from bucketline.pipeline.config.kinds import SIDES, SOURCES
 from bucketline.pipeline.config.model import Condition, Node, in_order
 from bucketline.pipeline.config.options import Settings
 from bucketline.pipeline.config.scope import Scope
-from bucketline.pipeline.config.values import ExpressionError, Held
+from bucketline.pipeline.config.values import Held
 from bucketline.pipeline.run.attempts import attempt
 from bucketline.pipeline.run.forwarding import through_outbox
 from bucketline.pipeline.run.outcomes import Outcome

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Field, field_validator
 
-from bucketline.core.options import Flag, Options
+from bucketline.core.options import COMMON, Flag, Options
 from bucketline.records.paths import QUOTED, parse_path
 
 # Each unit of time: its folder's usual name, and how much of an ISO 8601 time it keeps.
@@ -50,12 +50,15 @@ def _level(spec: str) -> Level:
 
 
 class PartitionOptions(Options):
+    heading = "partitions"
+
     partition_by: Annotated[
         list[str],
         BeforeValidator(
             lambda value: [value] if isinstance(value, str) else value, json_schema_input_type=list[str] | str
         ),
         Flag(metavar="[NAME=]FIELD[:UNIT]"),
+        COMMON,
     ] = Field(
         default=[],
         description="Sort records into Hive folders: by a field (country), by the year, month, day or hour of a "
