@@ -7,7 +7,8 @@ from bucketline.cli.flags import Argument, arguments_of
 from bucketline.cli.main import COMMANDS, load_command
 from bucketline.cluster.options import ClusterOptions, ClusterSettings
 from bucketline.core.options import Options
-from bucketline.formats.options import ReadingOptions
+from bucketline.extract.options import ReadingOptions
+from bucketline.formats.options import ParsingOptions
 from bucketline.objects.options import Filters
 from bucketline.pipeline.config.options import Settings
 from bucketline.pipeline.config.schema import schema_text
@@ -19,6 +20,7 @@ DOCS = Path(__file__).parent.parent / "docs"
 
 SHARED: dict[type[Options], str] = {
     ReadingOptions: "Reading",
+    ParsingOptions: "Reading",
     FieldOptions: "Mapping",
     Filters: "Filtering",
     ClusterSettings: "Cluster",

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import pytest
 
 from bucketline.core.errors import BadData
+from bucketline.extract.options import ReadingOptions
 from bucketline.extract.reader import Reader
-from bucketline.formats.options import ReadingOptions
-from bucketline.formats.source import Findings
+from bucketline.formats.base import Findings
 
 
 @dataclass

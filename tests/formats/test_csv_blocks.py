@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bucketline.core.errors import BadData
+from bucketline.extract.options import ReadingOptions
 from bucketline.extract.reader import Reader
-from bucketline.formats.options import ReadingOptions
 
 CELLS = st.text('"",\n\rab ', max_size=5) | st.text("ab,\n", max_size=3).map('"{}"'.format)
 READER = Reader(ReadingOptions(format="csv", delimiter=",", skip_lines=0))

@@ -5,8 +5,8 @@ import json
 
 import pytest
 
+from bucketline.extract.options import ReadingOptions
 from bucketline.extract.reader import Reader
-from bucketline.formats.options import ReadingOptions
 from tests.formats.reading import read, refusal, zipped
 
 

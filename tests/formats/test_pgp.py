@@ -11,8 +11,8 @@ import pytest
 
 from bucketline.core import deadline
 from bucketline.core.errors import BadData, ChecksumMismatch, Stopped, UsageError
+from bucketline.extract.options import ReadingOptions
 from bucketline.extract.reader import Reader
-from bucketline.formats.options import ReadingOptions
 from tests.formats.reading import Trickle, raising, read, read_with, refusal, zipped
 from tests.support import wait_until
 
@@ -205,7 +205,7 @@ def test_stopping_ends_gpg(sender, calls):
 
 KILLED_WHILE_READING = """
 import os, sys
-from bucketline.formats.options import ReadingOptions
+from bucketline.extract.options import ReadingOptions
 from bucketline.formats.reader import Reader
 
 for batch in Reader(ReadingOptions(pgp_key=os.environ["KEY"])).read(sys.stdin.buffer, "f.pgp"):

@@ -6,8 +6,8 @@ import pytest
 
 from bucketline.core import deadline
 from bucketline.core.errors import ChecksumMismatch, Stopped, Unavailable
+from bucketline.extract.options import ReadingOptions
 from bucketline.extract.reader import Reader
-from bucketline.formats.options import ReadingOptions
 from tests.formats.reading import Trickle, raising, read, refusal, zipped
 
 CSV = b"a,b\n1,2\n"

@@ -9,10 +9,11 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from bucketline.core.errors import BadData, Unavailable
+from bucketline.extract.options import ReadingOptions
 from bucketline.extract.reader import Reader
-from bucketline.formats.options import ReadingOptions
+from bucketline.formats.base import Findings
 from bucketline.formats.parquet.writer import ParquetEncoder
-from bucketline.formats.source import Findings, refuse
+from bucketline.records.bad_rows import refuse
 from bucketline.records.schema import SchemaInference
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=30, suppress_health_check=[*HealthCheck])

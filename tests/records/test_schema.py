@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 import bucketline
 from bucketline.core.errors import BadData
 from bucketline.formats.parquet.writer import ParquetEncoder
-from bucketline.formats.source import refuse
+from bucketline.records.bad_rows import refuse
 from bucketline.records.batch import JsonBatch, TableBatch
 from bucketline.records.schema import SchemaInference
 from bucketline.records.spool import Spool

@@ -7,8 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bucketline.core.errors import BadData
-from bucketline.formats.source import Origin
-from bucketline.records.batch import TableBatch
+from bucketline.records.batch import Origin, TableBatch
 from bucketline.transforms.mapping import Mapper
 from bucketline.transforms.options import FieldOptions
 from tests.transforms.mapped import as_parquet, column, ndjson, records, seeded

@@ -6,8 +6,7 @@ from fractions import Fraction
 import msgspec
 
 from bucketline.core.errors import BadData
-from bucketline.formats.source import Origin
-from bucketline.records.batch import BadRow, Batch, JsonBatch
+from bucketline.records.batch import BadRow, Batch, JsonBatch, Origin
 from bucketline.records.spool import Spool
 
 ALLOWED_ROWS = 10

@@ -23,9 +23,9 @@ from bucketline.core.results import Failure
 from bucketline.core.retry import READS
 from bucketline.core.scratch import MemoryBudget
 from bucketline.extract.reader import Readable, Reader
-from bucketline.formats.source import Findings, Origin
+from bucketline.formats.base import Findings
 from bucketline.ingestion.results import FileResult
-from bucketline.records.batch import BadRow, Batch
+from bucketline.records.batch import BadRow, Batch, Origin
 from bucketline.storage.store import Checksum, Download, ObjectInfo, Store, read_bytes
 
 TINY_BYTES = 16 << 10

@@ -9,12 +9,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, BinaryIO, Protocol, Self
 
 from bucketline.core.errors import BadData
+from bucketline.extract.options import ReadingOptions
+from bucketline.formats.base import Findings, InputFile
 from bucketline.formats.content import CHUNK, Chunks, Content
 from bucketline.formats.limits import MOST_LAYERS, PastLimit, check_expanded_size
-from bucketline.formats.options import ReadingOptions
 from bucketline.formats.sniff import detection
-from bucketline.formats.source import Findings, Origin, Source
-from bucketline.records.batch import BadRow, Batch
+from bucketline.records.batch import BadRow, Batch, Origin
 
 if TYPE_CHECKING:
     from bucketline.formats.compression.pgp import Keyring
@@ -103,7 +103,7 @@ class _File:
         return f"In {self.findings.member}: " if self.findings.member else ""
 
     def batches(self, content: Content, name: str, depth: int) -> Generator[Batch, None, None]:
-        source = Source(content.buffered(), name, self.options, self.findings, self.reject, content.head)
+        source = InputFile(content.buffered(), name, self.options, self.findings, self.reject, content.head)
         with closing(source):
             try:
                 if content.head:
@@ -116,7 +116,7 @@ class _File:
                 raise
             content.drain()
 
-    def _unwrap(self, source: Source, depth: int) -> Iterator[Batch]:
+    def _unwrap(self, source: InputFile, depth: int) -> Iterator[Batch]:
         wrapper = detection.wrapper(source.head)
         if wrapper is None:
             return self._parse(source, detection.detect(source.head, source.name, self.options))
@@ -137,7 +137,7 @@ class _File:
         if len(self.findings.layers) == depth:
             self.findings.layers.append(wrapper)
 
-    def _parse(self, source: Source, kind: str) -> Iterator[Batch]:
+    def _parse(self, source: InputFile, kind: str) -> Iterator[Batch]:
         self.findings.format = kind
         batches: Iterator[Batch] = filter(len, _parser(kind)(source))
         if self.options.fields or self.options.lineage:
@@ -162,7 +162,7 @@ class _File:
                 check_expanded_size(self._expanded[depth], self.options, self.stored.size)
                 yield chunk
 
-    def _unzip(self, source: Source, depth: int) -> Iterator[Batch]:
+    def _unzip(self, source: InputFile, depth: int) -> Iterator[Batch]:
         from bucketline.formats.compression import zip as zip_layer
 
         with zip_layer.open_zip(source.seekable()) as archive:
@@ -209,8 +209,8 @@ class _BadRowError(BadData):
     """Its message already names the archive member."""
 
 
-def _parser(kind: str) -> Callable[[Source], Iterator[Batch]]:
+def _parser(kind: str) -> Callable[[InputFile], Iterator[Batch]]:
     """Only the format in hand is imported, since most of them load a heavy library."""
     module = "json.line_reader" if kind == "ndjson" else f"{kind}.reader"
-    parse: Callable[[Source], Iterator[Batch]] = import_module(f"bucketline.formats.{module}").parse
+    parse: Callable[[InputFile], Iterator[Batch]] = import_module(f"bucketline.formats.{module}").parse
     return parse

@@ -1,7 +1,7 @@
 """The limits that keep a damaged or hostile file from exhausting memory, disk or time."""
 
 from bucketline.core.errors import BadData
-from bucketline.formats.options import DEFAULT_EXPANDED_SIZE, ReadingOptions
+from bucketline.formats.options import DEFAULT_EXPANDED_SIZE, ParsingOptions
 
 MOST_LAYERS = 6
 MOST_COLUMNS = 50_000
@@ -22,7 +22,7 @@ def size_text(size: int) -> str:
     return f"{size} bytes"
 
 
-def check_record_size(size: int, options: ReadingOptions, where: str, hint: str = "") -> None:
+def check_record_size(size: int, options: ParsingOptions, where: str, hint: str = "") -> None:
     """`where` starts the message ("Line 7"); `hint` is a sentence about the likely cause."""
     if size > options.max_record_size:
         raise PastLimit(
@@ -31,7 +31,7 @@ def check_record_size(size: int, options: ReadingOptions, where: str, hint: str 
         )
 
 
-def check_depth(depth: int, options: ReadingOptions, where: str) -> None:
+def check_depth(depth: int, options: ParsingOptions, where: str) -> None:
     if depth > options.max_depth:
         raise PastLimit(
             f"{where}: values are nested more than {options.max_depth} levels deep. "
@@ -44,7 +44,7 @@ def check_columns(count: int) -> None:
         raise PastLimit(f"The table has more than {MOST_COLUMNS:,} columns. Check that its rows end with line breaks.")
 
 
-def check_expanded_size(size: int, options: ReadingOptions, stored: int | None = None) -> None:
+def check_expanded_size(size: int, options: ParsingOptions, stored: int | None = None) -> None:
     """Refuse `size` decompressed bytes. Give `stored`, the bytes they came from, to check the ratio too."""
     if size > options.max_expanded_size:
         raise PastLimit(

@@ -6,12 +6,12 @@ from typing import BinaryIO
 
 from bucketline.core import deadline
 from bucketline.core.errors import BadData
+from bucketline.formats.base import InputFile
 from bucketline.formats.content import CHUNK, Content
 from bucketline.formats.limits import check_record_size
-from bucketline.formats.source import Source
 
 
-def utf8_stream(source: Source) -> BinaryIO:
+def utf8_stream(source: InputFile) -> BinaryIO:
     """The source's text as UTF-8 without a byte order mark. Without an encoding it is not validated yet."""
     stream, head, encoding = source.stream, source.head, source.options.encoding
     if encoding and codecs.lookup(encoding).name != "utf-8":
@@ -56,7 +56,7 @@ def last_line_end(data: bytes, before: int) -> int:
 class Lines:
     """A window on a text file. `peek` shows whole lines, and `advance` moves past those that were used."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: InputFile) -> None:
         self._stream = utf8_stream(source)
         self._options = source.options
         self._window = b""

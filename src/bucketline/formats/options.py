@@ -4,8 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, SecretStr, ValidationInfo, field_validator, model_validator
 
-from bucketline.core.options import COMMON, NO_FLAG, ByteSize, Flag, LocalPath, base_folder
-from bucketline.transforms.options import FieldOptions
+from bucketline.core.options import COMMON, NO_FLAG, ByteSize, Flag, LocalPath, Options, base_folder
 
 DEFAULT_EXPANDED_SIZE = 64 << 30
 ARMOUR = "-----BEGIN PGP"
@@ -28,9 +27,7 @@ def _listed(value: object) -> object:
 Format = Literal["csv", "json", "ndjson", "xml", "xlsx", "parquet", "avro"]
 
 
-class ReadingOptions(FieldOptions):
-    heading = "reading files"
-
+class ParsingOptions(Options):
     format: Annotated[Format | None, BeforeValidator(_format_name)] = Field(
         default=None, description="The format inside any gzip, zip or PGP wrapper. Detected from content if not set."
     )

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import pyarrow as pa
 
 from bucketline.formats import limits
-from bucketline.formats.options import ReadingOptions
+from bucketline.formats.options import ParsingOptions
 from bucketline.records.batch import TableBatch
 
 _LARGEST_BATCH = 8 << 20
@@ -45,7 +45,7 @@ def with_leaves(column: pa.Array, replacements: Iterator[pa.Array]) -> pa.Array:
     return type(column).from_arrays(column.offsets, children[0], mask=column.is_null())
 
 
-def table_batches(tables: Iterable[pa.Table], options: ReadingOptions) -> Iterator[TableBatch]:
+def table_batches(tables: Iterable[pa.Table], options: ParsingOptions) -> Iterator[TableBatch]:
     """Number the rows from 1, and halve any table that is too large for a batch."""
     first = 1
     for table in tables:

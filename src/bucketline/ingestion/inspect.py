@@ -14,9 +14,9 @@ from bucketline.core.errors import BadData, NotFound
 from bucketline.core.operation import operation
 from bucketline.core.results import Result, counted
 from bucketline.extract.reader import Reader
-from bucketline.formats.source import Findings, Origin
+from bucketline.formats.base import Findings
 from bucketline.ingestion.options import ReadOptions
-from bucketline.records.batch import BadRow, Batch
+from bucketline.records.batch import BadRow, Batch, Origin
 from bucketline.records.paths import format_path
 from bucketline.sources.listing import Omitted, SourceFiles
 from bucketline.storage.locations import resolve
@@ -116,7 +116,7 @@ class _Scan:
 @operation(InspectOptions)
 def inspect(options: InspectOptions) -> InspectResult:
     """Describe the most recent file that the source selects, and propose a mapping of its fields."""
-    from bucketline.transforms import proposal
+    from bucketline.extract import proposal
 
     source = resolve(options.source, options)
     matches, info = 0, None

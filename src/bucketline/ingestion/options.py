@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, mo
 from bucketline.cluster.options import ClusterOptions
 from bucketline.core.options import COMMON, NO_FLAG, ByteSize, Duration, Flag, Options, base_folder
 from bucketline.destinations.sql.url import DatabaseUrl, is_database
-from bucketline.formats.options import ReadingOptions
+from bucketline.extract.options import ReadingOptions
 from bucketline.records.partitions.options import PartitionOptions
 from bucketline.storage.connection import AccessOptions, Place, anchored_place
 from bucketline.storage.if_exists import WriteIntent

@@ -15,7 +15,7 @@ from bucketline.core.operation import bounded, operation
 from bucketline.core.results import Result
 from bucketline.extract.extractor import announce, extract
 from bucketline.extract.reader import Reader
-from bucketline.formats.source import Findings
+from bucketline.formats.base import Findings
 from bucketline.ingestion.options import ReadOptions
 from bucketline.ingestion.results import FileResult, files_failure, left_out_note
 from bucketline.records.batch import BadRow, Batch

@@ -2,8 +2,9 @@
 
 import json
 from collections.abc import Callable, Mapping
-from typing import TypeVar
+from typing import NoReturn, TypeVar
 
+from bucketline.core.errors import BadData
 from bucketline.records.batch import BadRow, Batch
 
 BatchT = TypeVar("BatchT", bound=Batch)
@@ -15,6 +16,11 @@ def shown(value: str) -> str:
     """A value as a message quotes it: short, and with nothing that a terminal would act on."""
     start = value[:_SHOWN_CHARACTERS]
     return json.dumps(start, ensure_ascii=not start.isprintable()) + ("..." if start != value else "")
+
+
+def refuse(bad: BadRow) -> NoReturn:
+    """The `reject` of a caller that does not collect bad rows. A reason leaves out its row's number."""
+    raise BadData(f"Row {bad.row}: {bad.reason}")
 
 
 def report(batch: Batch, reasons: Mapping[int, str], reject: Callable[[BadRow], None]) -> list[int]:

@@ -13,6 +13,15 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
+class Origin:
+    """The file that records come from, and the member if it is an archive."""
+
+    location: str
+    generation: int
+    member: str | None = None
+
+
+@dataclass(frozen=True)
 class BadRow:
     row: int
     reason: str

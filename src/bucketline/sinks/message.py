@@ -12,7 +12,7 @@ from bucketline.core.errors import BadData, InvalidRequest, Unavailable, UsageEr
 from bucketline.outbox.pending import PendingWrite
 from bucketline.records.bad_rows import shown
 from bucketline.records.batch import JsonBatch
-from bucketline.records.partitions.partitioner import Lookup
+from bucketline.records.partitions.partitioner import ValueFinder
 from bucketline.records.partitions.values import members, scalar_text
 from bucketline.sinks.options import MessageSinkOptions, leaves_folder
 from bucketline.sinks.records import Reject, as_bytes, json_line
@@ -37,8 +37,8 @@ class MessageSink(Sink):
 
     def __init__(self, dest: str | Path | Location, **options: Any) -> None:
         self._options = settings = MessageSinkOptions(dest, **options)
-        self._key = Lookup(settings.key, loosely=False) if settings.key else None
-        self._body = Lookup(settings.body, loosely=False) if settings.body else None
+        self._key = ValueFinder(settings.key, loosely=False) if settings.key else None
+        self._body = ValueFinder(settings.body, loosely=False) if settings.body else None
         self._attributes = Attributes(content_type=settings.content_type)
         self._placeholders: set[str] = set()
         self._messages = 0
@@ -175,7 +175,7 @@ class MessageSink(Sink):
         ]
 
 
-def _required(lookup: Lookup, fields: Mapping[str, Any]) -> bytes:
+def _required(lookup: ValueFinder, fields: Mapping[str, Any]) -> bytes:
     if (value := lookup.in_record(fields)) in (b"", b"null"):
         raise BadData(f"The message has no value for {shown(lookup.field)}. Add it, or name another field.")
     return value

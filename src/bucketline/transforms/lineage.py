@@ -5,10 +5,9 @@ import json
 import pyarrow as pa
 
 from bucketline.core.errors import BadData
-from bucketline.formats.source import Origin
 from bucketline.records.arrow import json_columns
 from bucketline.records.arrow.column_types import declare
-from bucketline.records.batch import Batch, JsonBatch, TableBatch
+from bucketline.records.batch import Batch, JsonBatch, Origin, TableBatch
 from bucketline.transforms.options import LINEAGE
 
 

@@ -12,7 +12,8 @@ from bucketline.records.arrow import json_columns
 from bucketline.records.arrow.column_types import STRING, as_json, json_values, whole
 from bucketline.records.batch import Batch, JsonBatch
 from bucketline.records.paths import Steps, fold, format_path, quote
-from bucketline.transforms.options import TYPES, FieldSpec
+from bucketline.records.type_names import TYPES
+from bucketline.transforms.options import FieldSpec
 
 _MOST_NAMES_KEPT = 2000
 _MOST_NAMES_SHOWN = 12
@@ -80,7 +81,7 @@ class Records:
         return json_columns.column_of(line.strip() for line in bytes(self.batch.to_ndjson()).split(b"\n")[:-1])
 
 
-class Lookup:
+class ColumnFinder:
     """Follows one path through one file, and remembers how far it got."""
 
     def __init__(self, spec: FieldSpec) -> None:

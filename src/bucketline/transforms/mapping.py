@@ -7,12 +7,11 @@ import pyarrow as pa
 
 from bucketline.core import deadline
 from bucketline.core.errors import BadData
-from bucketline.formats.source import Origin
 from bucketline.records.bad_rows import report
-from bucketline.records.batch import BadRow, Batch, TableBatch
+from bucketline.records.batch import BadRow, Batch, Origin, TableBatch
 from bucketline.records.spool import Spool
 from bucketline.transforms.lineage import with_lineage
-from bucketline.transforms.lookup import Lookup, Records
+from bucketline.transforms.lookup import ColumnFinder, Records
 from bucketline.transforms.numbers import share_evidence
 from bucketline.transforms.options import FieldOptions, FieldSpec
 from bucketline.transforms.typed_values import TypedField
@@ -21,7 +20,7 @@ from bucketline.transforms.typed_values import TypedField
 @dataclass
 class _Field:
     spec: FieldSpec
-    lookup: Lookup
+    lookup: ColumnFinder
     typed: TypedField
 
     def read(self, records: Records) -> tuple[pa.Field, pa.Array, dict[int, str]]:
@@ -38,7 +37,7 @@ class _Field:
 
 class Mapper:
     def __init__(self, options: FieldOptions, origin: Origin, reject: Callable[[BadRow], None]) -> None:
-        self._fields = [_Field(spec, Lookup(spec), TypedField(spec, options)) for spec in options.fields]
+        self._fields = [_Field(spec, ColumnFinder(spec), TypedField(spec, options)) for spec in options.fields]
         share_evidence(field.typed.reader for field in self._fields)
         self._origin = origin if options.lineage else None
         self._reject = reject

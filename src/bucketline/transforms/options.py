@@ -11,10 +11,9 @@ from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, field_va
 
 from bucketline.core.options import COMMON, Flag, Options, did_you_mean
 from bucketline.records.paths import QUOTED, Steps, parse_path, quote, unquote
+from bucketline.records.type_names import SIZED_DECIMAL, TYPES
 
-TYPES = ["string", "integer", "number", "decimal", "boolean", "date", "datetime", "json"]
 LINEAGE = ("_source_file", "_source_generation", "_source_row", "_source_member")
-SIZED_DECIMAL = re.compile(r"decimal\((\d+),(\d+)\)")
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
 DecimalMark = Literal["point", "comma"]

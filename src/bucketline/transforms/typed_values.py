@@ -21,9 +21,10 @@ from bucketline.records.arrow.column_types import (
     is_text,
     json_values,
 )
+from bucketline.records.type_names import SIZED_DECIMAL
 from bucketline.transforms.dates import Dates, Datetimes
 from bucketline.transforms.numbers import Decimals, Floats, Integers
-from bucketline.transforms.options import SIZED_DECIMAL, FieldOptions, FieldSpec
+from bucketline.transforms.options import FieldOptions, FieldSpec
 from bucketline.transforms.value_reader import Cells, ValueReader
 
 _TRUE = ["true", "t", "yes", "y", "1", "wahr", "vrai", "verdadero"]

@@ -20,10 +20,11 @@ from bucketline.destinations.files.rolling_writer import (
 from bucketline.destinations.files.staging_area import CLEAN_UP_SECONDS, remove_staging, staging_folder
 from bucketline.extract.extractor import extract
 from bucketline.extract.reader import Reader
-from bucketline.formats.source import Findings, Origin, refuse
+from bucketline.formats.base import Findings
 from bucketline.ingestion.locations import Places
 from bucketline.ingestion.options import IngestOptions
-from bucketline.records.batch import BadRow, Batch, JsonBatch, TableBatch
+from bucketline.records.bad_rows import refuse
+from bucketline.records.batch import BadRow, Batch, JsonBatch, Origin, TableBatch
 from bucketline.records.partitions.partitioner import Partitioner
 from bucketline.storage.gcs.names import check_name
 from bucketline.storage.store import ObjectInfo

@@ -20,7 +20,6 @@ from bucketline.destinations.sql.table_log import TableLog, table_named
 from bucketline.destinations.sql.writing import BAD_ROW_COLUMNS, TableWriter
 from bucketline.extract.extractor import ExtractedFile, extract
 from bucketline.extract.reader import Reader
-from bucketline.formats.source import Origin
 from bucketline.ingestion.late_files import LateFiles
 from bucketline.ingestion.locations import Places, refuse_local_match
 from bucketline.ingestion.options import IngestOptions
@@ -28,6 +27,7 @@ from bucketline.ingestion.results import FileResult
 from bucketline.ingestion.selection import loaded_from
 from bucketline.ingestion.write_rule import check_write
 from bucketline.ledger.entries import Claim, Commit, LoadedFile, Moved
+from bucketline.records.batch import Origin
 from bucketline.sources.listing import SourceFiles
 from bucketline.storage.store import ObjectInfo
 

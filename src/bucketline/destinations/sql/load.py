@@ -12,12 +12,12 @@ from bucketline.destinations.sql.casting import as_text, fit
 from bucketline.destinations.sql.columns import Column, ColumnType, standard_type
 from bucketline.destinations.sql.database import Database
 from bucketline.destinations.sql.naming import ColumnNames
-from bucketline.formats.source import Findings, Origin, refuse
+from bucketline.formats.base import Findings
 from bucketline.ingestion.options import IngestOptions
 from bucketline.records.arrow import json_columns
 from bucketline.records.arrow.column_types import STRING, as_json, is_json, is_text, storable, whole
-from bucketline.records.bad_rows import report, shown
-from bucketline.records.batch import BadRow, Batch, TableBatch
+from bucketline.records.bad_rows import refuse, report, shown
+from bucketline.records.batch import BadRow, Batch, Origin, TableBatch
 from bucketline.records.paths import fold, parse_path
 from bucketline.records.schema import MAX_COLUMNS
 from bucketline.records.spool import Spool

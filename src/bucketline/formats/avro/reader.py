@@ -20,7 +20,7 @@ from bucketline.core.errors import BadData
 from bucketline.formats import limits
 from bucketline.formats.avro.decoding import Decoder
 from bucketline.formats.avro.types import Translator
-from bucketline.formats.source import Source
+from bucketline.formats.base import InputFile
 from bucketline.formats.typed_tables import table_batches
 from bucketline.records.batch import Batch
 
@@ -35,7 +35,7 @@ _UNDECODABLE: tuple[type[Exception], ...] = (
 )  # fmt: skip
 
 
-def parse(source: Source) -> Iterator[Batch]:
+def parse(source: InputFile) -> Iterator[Batch]:
     container = _Container(source.stream)
     source.findings.dialect["codec"] = container.codec
     return table_batches(_tables(container, Translator(source.options)), source.options)

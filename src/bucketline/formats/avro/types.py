@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bucketline.formats import limits
-from bucketline.formats.options import ReadingOptions
+from bucketline.formats.options import ParsingOptions
 from bucketline.records.arrow.column_types import as_json, decimal_type
 from bucketline.records.arrow.json_form import json_text
 
@@ -53,7 +53,7 @@ class AvroType:
 class Translator:
     """Translates one file's schema."""
 
-    def __init__(self, options: ReadingOptions) -> None:
+    def __init__(self, options: ParsingOptions) -> None:
         self._options = options
         self.recursive = False
         self.weightless_items = False

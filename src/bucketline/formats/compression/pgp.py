@@ -18,7 +18,7 @@ from bucketline.core import deadline
 from bucketline.core.errors import BadData, UsageError
 from bucketline.formats.compression.pgp_home import Home
 from bucketline.formats.content import CHUNK, PADDING, Chunks
-from bucketline.formats.options import ARMOUR, ReadingOptions
+from bucketline.formats.options import ARMOUR, ParsingOptions
 
 PASSPHRASE_VARIABLE = "BUCKETLINE_PGP_PASSPHRASE"
 
@@ -46,7 +46,7 @@ class _Report:
 class Keyring:
     """One run's private key. It is imported and unlocked once, on first use."""
 
-    def __init__(self, options: ReadingOptions) -> None:
+    def __init__(self, options: ParsingOptions) -> None:
         self._passphrase = read_passphrase(options)
         self._key = read_key(options.pgp_key)
         if self._key is None and not self._passphrase:
@@ -175,7 +175,7 @@ def read_key(given: str | None) -> bytes | None:
         raise UsageError(f"--pgp-key is neither an armoured key nor a readable file ({cause}).") from None
 
 
-def read_passphrase(options: ReadingOptions) -> bytes:
+def read_passphrase(options: ParsingOptions) -> bytes:
     if options.pgp_passphrase is not None:
         text = options.pgp_passphrase.get_secret_value().encode()
     elif options.pgp_passphrase_file is not None:

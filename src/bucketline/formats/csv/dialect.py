@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from bucketline.formats.csv.records import Record, records
-from bucketline.formats.options import ReadingOptions
+from bucketline.formats.options import ParsingOptions
 from bucketline.formats.sniff.header import is_all_words
 from bucketline.formats.sniff.header_row import LOOKAHEAD, find_header, first_filled
 
@@ -48,7 +48,7 @@ class Layout:
         )
 
 
-def find_layout(text: str, delimiter: str | None, options: ReadingOptions) -> Layout:
+def find_layout(text: str, delimiter: str | None, options: ParsingOptions) -> Layout:
     """The best reading of `text`, the first lines of a file."""
     candidates = delimiter or [each for each in _DELIMITERS if each in text] or ","
     layouts = [_layout(text, each, options) for each in candidates]
@@ -79,7 +79,7 @@ def _is_even(layout: Layout) -> bool:
     )
 
 
-def with_spaced_delimiter(text: str, layout: Layout, options: ReadingOptions) -> Layout:
+def with_spaced_delimiter(text: str, layout: Layout, options: ParsingOptions) -> Layout:
     """In `id, name` above `1, Ann` the space belongs to the delimiter, if all unquoted cells have it."""
     delimiter, header = layout.delimiter, layout.sample[layout.top]
     if (
@@ -96,7 +96,7 @@ def with_spaced_delimiter(text: str, layout: Layout, options: ReadingOptions) ->
     return layout if bare or aligned else _layout(text, delimiter + " ", options)
 
 
-def _layout(text: str, delimiter: str, options: ReadingOptions) -> Layout:
+def _layout(text: str, delimiter: str, options: ParsingOptions) -> Layout:
     sample = []
     wanted = LOOKAHEAD
     for record in records(text, delimiter):

@@ -7,6 +7,7 @@ from functools import cache
 from itertools import accumulate
 
 from bucketline.core.errors import BadData
+from bucketline.formats.base import InputFile
 from bucketline.formats.content import CHUNK, HEAD
 from bucketline.formats.csv.dialect import Layout, find_layout, with_spaced_delimiter
 from bucketline.formats.csv.records import Record, records
@@ -23,7 +24,6 @@ from bucketline.formats.sniff.header_row import (
 )
 from bucketline.formats.sniff.not_a_table import refuse_prose
 from bucketline.formats.sniff.totals import without_totals
-from bucketline.formats.source import Source
 from bucketline.records.batch import BadRow, Batch, TableBatch, TextRows
 
 _SEP_LINE = re.compile(rb'"?sep=([^"\r\n\x80-\xff])"?[,;\t|]*(?:\r\n?|\n)', re.IGNORECASE)
@@ -38,11 +38,11 @@ _WORTH_ARROW = 8 << 10
 _MAY_WIDEN = {"bucketline.columns": "open"}
 
 
-def parse(source: Source) -> Iterator[Batch]:
+def parse(source: InputFile) -> Iterator[Batch]:
     return without_totals(_batches(source), source)
 
 
-def _batches(source: Source) -> Iterator[TableBatch]:
+def _batches(source: InputFile) -> Iterator[TableBatch]:
     lines = Lines(source)
     if table := _read_header(source, lines):
         size = table.block_size()
@@ -62,7 +62,7 @@ def _unclosed(line: int) -> BadData:
     )
 
 
-def _read_header(source: Source, lines: Lines) -> "_Table | None":
+def _read_header(source: InputFile, lines: Lines) -> "_Table | None":
     """Move `lines` to the first data row."""
     options = source.options
     _skip_lines(source, lines)
@@ -88,13 +88,13 @@ def _read_header(source: Source, lines: Lines) -> "_Table | None":
     return None
 
 
-def _skip_lines(source: Source, lines: Lines) -> None:
+def _skip_lines(source: InputFile, lines: Lines) -> None:
     wanted = source.options.skip_lines or 0
     while lines.line <= wanted and (block := lines.peek(HEAD)):
         lines.advance(sum(map(len, block.splitlines(keepends=True)[: wanted - lines.line + 1])))
 
 
-def _start_table(source: Source, lines: Lines, text: str, layout: Layout) -> "_Table":
+def _start_table(source: InputFile, lines: Lines, text: str, layout: Layout) -> "_Table":
     first = layout.sample[layout.top]
     check_columns(layout.width)
     source.findings.dialect["delimiter"] = layout.delimiter
@@ -126,7 +126,7 @@ def _start_table(source: Source, lines: Lines, text: str, layout: Layout) -> "_T
 
 @dataclass
 class _Table:
-    source: Source
+    source: InputFile
     delimiter: str
     names: list[str]
     header: list[str]

@@ -7,11 +7,11 @@ import msgspec
 
 from bucketline.core import deadline
 from bucketline.core.errors import BadData
+from bucketline.formats.base import InputFile
 from bucketline.formats.content import CHUNK
 from bucketline.formats.json.syntax import brackets, explain, too_deep, validate, without_escapes
 from bucketline.formats.limits import check_depth, check_record_size
 from bucketline.formats.lines import count_lines, decode, utf8_stream
-from bucketline.formats.source import Source
 
 _split = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _NOT_SPACE = re.compile(rb"[^ \t\r\n]")
@@ -22,7 +22,7 @@ _STEP = {**dict.fromkeys(b"[{", 1), **dict.fromkeys(b"]}", -1), ord('"'): 0, ord
 
 
 class Cursor:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: InputFile) -> None:
         self._stream = utf8_stream(source)
         self._options = source.options
         self._window = self._masked = b""

@@ -6,15 +6,15 @@ from collections.abc import Iterator
 
 import msgspec
 
+from bucketline.formats.base import InputFile
 from bucketline.formats.json import reader as json_reader
 from bucketline.formats.json.syntax import check_nesting, explain, too_deep, validate
 from bucketline.formats.limits import check_record_size
 from bucketline.formats.lines import Lines, decode
-from bucketline.formats.source import Source
 from bucketline.records.batch import BadRow, Batch, JsonBatch
 
 
-def parse(source: Source) -> Iterator[Batch]:
+def parse(source: InputFile) -> Iterator[Batch]:
     if source.options.record_path:
         yield from json_reader.parse(source)
         return
@@ -30,7 +30,7 @@ def parse(source: Source) -> Iterator[Batch]:
         lines.advance(len(block), len(records))
 
 
-def _all_valid(block: bytes, records: list[bytes], source: Source) -> bool:
+def _all_valid(block: bytes, records: list[bytes], source: InputFile) -> bool:
     longest, options = max(map(len, records)), source.options
     if longest > options.max_record_size or (longest > options.max_depth and too_deep(block, options)):
         return False
@@ -41,7 +41,7 @@ def _all_valid(block: bytes, records: list[bytes], source: Source) -> bool:
     return True
 
 
-def _one_by_one(records: list[bytes], first: int, source: Source) -> JsonBatch:
+def _one_by_one(records: list[bytes], first: int, source: InputFile) -> JsonBatch:
     options = source.options
     kept, rows = [], []
     for line, text in enumerate(records, first):

@@ -8,16 +8,16 @@ from contextlib import suppress
 import msgspec
 
 from bucketline.core.errors import BadData
+from bucketline.formats.base import InputFile
 from bucketline.formats.content import CHUNK, HEAD
 from bucketline.formats.json.cursor import Cursor
-from bucketline.formats.source import Source
 from bucketline.records.batch import Batch, JsonBatch
 
 _ARRAY_OF_OBJECTS = re.compile(rb"\[\s*\{")
 _MOST_KEYS_SHOWN = 12
 
 
-def parse(source: Source) -> Iterator[Batch]:
+def parse(source: InputFile) -> Iterator[Batch]:
     records: list[bytes] = []
     row, size = 1, 0
     for run in _runs(source):
@@ -35,7 +35,7 @@ def _on_one_line(record: bytes) -> bytes:
     return msgspec.json.format(record, indent=-1) if b"\n" in record or b"\r" in record else record
 
 
-def _runs(source: Source) -> Iterator[list[bytes]]:
+def _runs(source: InputFile) -> Iterator[list[bytes]]:
     """The records of each root value. There can be several, as jq writes them."""
     cursor = Cursor(source)
     path = _plain(source.options.record_path or "")

@@ -5,7 +5,7 @@ import re
 import msgspec
 
 from bucketline.formats.limits import check_depth
-from bucketline.formats.options import ReadingOptions
+from bucketline.formats.options import ParsingOptions
 
 validate = msgspec.json.Decoder(msgspec.Raw).decode
 
@@ -25,7 +25,7 @@ def brackets(data: bytes) -> bytes:
     return b"".join(marks.split(b'"')[::2]) if b'"' in marks else marks
 
 
-def too_deep(data: bytes, options: ReadingOptions) -> bool:
+def too_deep(data: bytes, options: ParsingOptions) -> bool:
     """Whether any of the JSON values in `data` is nested past the limit."""
     rest = brackets(data)
     for _ in range(options.max_depth):
@@ -36,7 +36,7 @@ def too_deep(data: bytes, options: ReadingOptions) -> bool:
     return b"[" in rest
 
 
-def check_nesting(data: bytes, options: ReadingOptions, where: str) -> None:
+def check_nesting(data: bytes, options: ParsingOptions, where: str) -> None:
     if len(data) > options.max_depth and too_deep(data, options):
         check_depth(options.max_depth + 1, options, where)
 

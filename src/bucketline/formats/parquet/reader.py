@@ -15,11 +15,11 @@ import pyarrow.parquet as pq
 from bucketline.core import deadline
 from bucketline.core.errors import BadData
 from bucketline.formats import limits
+from bucketline.formats.base import InputFile
 from bucketline.formats.content import CHUNK
-from bucketline.formats.options import ReadingOptions
+from bucketline.formats.options import ParsingOptions
 from bucketline.formats.parquet.int96 import Int96Column
 from bucketline.formats.sniff.header_row import unique_names
-from bucketline.formats.source import Source
 from bucketline.formats.typed_tables import leaves, nesting, table_batches
 from bucketline.records.batch import Batch
 
@@ -34,7 +34,7 @@ _STRIP_BYTES = 96 << 20
 _SEAM = b"\0PAR1PAR1"  # The high byte of one file's footer length, its closing mark, and the next one's opening mark.
 
 
-def parse(source: Source) -> Iterator[Batch]:
+def parse(source: InputFile) -> Iterator[Batch]:
     file = source.seekable()
     try:
         yield from table_batches(_ParquetFile(file, source.options).tables(), source.options)
@@ -63,7 +63,7 @@ def _refuse_joined(file: BinaryIO, metadata: pq.FileMetaData) -> None:
 class _ParquetFile:
     """A column here is a top-level field; a leaf is one of the flat columns that store it."""
 
-    def __init__(self, file: BinaryIO, options: ReadingOptions) -> None:
+    def __init__(self, file: BinaryIO, options: ParsingOptions) -> None:
         self._file = pa.PythonFile(file, mode="r")
         self._metadata: pq.FileMetaData = None
         self._reader = self._open(coerce_int96_timestamp_unit="ms")

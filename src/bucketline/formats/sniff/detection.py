@@ -8,7 +8,7 @@ import msgspec
 
 from bucketline.core.errors import BadData
 from bucketline.formats.json.syntax import validate
-from bucketline.formats.options import ReadingOptions
+from bucketline.formats.options import ParsingOptions
 
 
 class NoTable(BadData):
@@ -88,7 +88,7 @@ def _is_pgp_packet(head: bytes) -> bool:
     return (tag == 1 and head[body] in (2, 3, 6)) or (tag == 3 and head[body] in (4, 5, 6))
 
 
-def detect(head: bytes, name: str, options: ReadingOptions) -> str:
+def detect(head: bytes, name: str, options: ParsingOptions) -> str:
     """The format of a file that is not a wrapper, or an error that says what it looks like."""
     if options.format in ("parquet", "avro", "xlsx", "xml"):
         return options.format

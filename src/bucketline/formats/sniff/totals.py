@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from bucketline.formats.source import Source
+from bucketline.formats.base import InputFile
 from bucketline.records.batch import BadRow, Batch, TableBatch
 
 _LABEL = re.compile(
@@ -27,7 +27,7 @@ _REASON = (
 )
 
 
-def without_totals(batches: Iterator[TableBatch], source: Source) -> Iterator[Batch]:
+def without_totals(batches: Iterator[TableBatch], source: InputFile) -> Iterator[Batch]:
     held, count, footer = None, 0, 0
     for batch in batches:
         if held:

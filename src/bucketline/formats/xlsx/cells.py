@@ -9,7 +9,7 @@ from collections.abc import Generator, Iterator
 from typing import IO
 
 from bucketline.core import deadline
-from bucketline.formats.options import ReadingOptions
+from bucketline.formats.options import ParsingOptions
 from bucketline.formats.xml.tree import Element, GrowingTree, local_name
 
 # Column letters, style number, kind and stored text. Any of them may be empty.
@@ -50,7 +50,7 @@ class _Resumed:
         return piece or self._stream.read(size)
 
 
-def stored_rows(stream: IO[bytes], options: ReadingOptions) -> Iterator[StoredRow]:
+def stored_rows(stream: IO[bytes], options: ParsingOptions) -> Iterator[StoredRow]:
     """Each row's number, which may be empty, and its cells."""
     unread = stream.read(_PIECE)
     if start := _START.match(unread):

@@ -16,9 +16,9 @@ from lxml import etree
 from bucketline.core.errors import BadData
 from bucketline.core.options import did_you_mean
 from bucketline.formats import limits
+from bucketline.formats.base import InputFile
 from bucketline.formats.sniff import header_row as header
 from bucketline.formats.sniff.totals import without_totals
-from bucketline.formats.source import Source
 from bucketline.formats.xlsx.values import Cell
 from bucketline.formats.xlsx.workbook import Row, Sheet, Workbook
 from bucketline.records.arrow.column_types import as_json
@@ -44,7 +44,7 @@ _DAMAGE = (
 _encode = msgspec.json.Encoder(decimal_format="number").encode
 
 
-def parse(source: Source) -> Iterator[Batch]:
+def parse(source: InputFile) -> Iterator[Batch]:
     file = source.seekable()
     try:
         with ExitStack() as scratch:
@@ -53,7 +53,7 @@ def parse(source: Source) -> Iterator[Batch]:
         raise BadData(f"The XLSX file is cut short or damaged ({error}). Save or upload it again.") from error
 
 
-def _read(book: Workbook, source: Source) -> Iterator[Batch]:
+def _read(book: Workbook, source: InputFile) -> Iterator[Batch]:
     notes = source.findings.notes
     filled = [sheet for sheet in book.sheets if next(book.rows(sheet), None)]
     covers_last = sorted(filled, key=lambda sheet: _is_cover(book, sheet))
@@ -115,7 +115,7 @@ def _span(rows: list[Row]) -> range:
 class _Table:
     """The rows of a sheet below its header, wherever on the sheet that is."""
 
-    def __init__(self, rows: Iterator[Row], source: Source) -> None:
+    def __init__(self, rows: Iterator[Row], source: InputFile) -> None:
         self._source = source
         self._names: dict[int, str] = {}
         rows = dropwhile(lambda row: row.number <= (source.options.skip_lines or 0), rows)

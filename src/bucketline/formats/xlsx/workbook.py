@@ -14,7 +14,7 @@ from typing import IO, BinaryIO, NamedTuple
 
 from bucketline.core.errors import BadData
 from bucketline.formats import limits
-from bucketline.formats.options import ReadingOptions
+from bucketline.formats.options import ParsingOptions
 from bucketline.formats.xlsx.cells import UNCALCULATED, StoredCell, stored_rows, text_of
 from bucketline.formats.xlsx.values import BUILT_IN_FORMATS, Cell, Interpret, interpreter, iso_value, number
 from bucketline.formats.xml.tree import Element, GrowingTree, local_name
@@ -66,7 +66,7 @@ class _SharedStrings:
 class Workbook:
     """Damage raises BadZipFile, XMLSyntaxError, ValueError and the like. `scratch` closes what is opened."""
 
-    def __init__(self, file: BinaryIO, options: ReadingOptions, scratch: ExitStack) -> None:
+    def __init__(self, file: BinaryIO, options: ParsingOptions, scratch: ExitStack) -> None:
         self.uncalculated = 0
         self._options = options
         self._archive = scratch.enter_context(zipfile.ZipFile(file))

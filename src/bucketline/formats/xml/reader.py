@@ -17,7 +17,7 @@ from lxml import etree
 from bucketline.core.errors import BadData
 from bucketline.core.results import counted
 from bucketline.formats import limits
-from bucketline.formats.source import Source
+from bucketline.formats.base import InputFile
 from bucketline.formats.xml.detection import is_feed, is_metadata, record_path, two_kinds
 from bucketline.formats.xml.outside import MOST_COUNTED, Outside, Path
 from bucketline.formats.xml.records import Converter, written_name
@@ -31,7 +31,7 @@ _COPY_IN_MEMORY = 4 << 20
 _TOO_LARGE = "If the records are inside this element, name them with --record-path."
 
 
-def parse(source: Source) -> Iterator[Batch]:
+def parse(source: InputFile) -> Iterator[Batch]:
     try:
         with SpooledTemporaryFile(_COPY_IN_MEMORY) as copy:
             yield from _confirmed(source, copy)
@@ -41,7 +41,7 @@ def parse(source: Source) -> Iterator[Batch]:
         raise BadData(f"The XML is not {source.options.encoding} text. Name its encoding with --encoding.") from error
 
 
-def _confirmed(source: Source, copy: IO[bytes]) -> Iterator[Batch]:
+def _confirmed(source: InputFile, copy: IO[bytes]) -> Iterator[Batch]:
     document = _Document(source, _Copying(source.stream, copy))
     with Spool() as waiting:
         while True:
@@ -72,7 +72,7 @@ class _Copying:
         return data
 
 
-def _malformed(error: etree.XMLSyntaxError, source: Source) -> BadData:
+def _malformed(error: etree.XMLSyntaxError, source: InputFile) -> BadData:
     cause = " ".join(re.sub(r", line \d+, column \d+$", "", error.msg).split()).rstrip(".")
     where = f"Line {error.lineno}"
     if "depth" in cause:
@@ -105,7 +105,7 @@ class _Document:
     """One pass over the file. An earlier pass may hand on its record path and its converter."""
 
     def __init__(
-        self, source: Source, stream: Stream, wanted: Sequence[str] = (), converter: Converter | None = None
+        self, source: InputFile, stream: Stream, wanted: Sequence[str] = (), converter: Converter | None = None
     ) -> None:
         self._source = source
         self._options = source.options

@@ -3,7 +3,7 @@
 from typing import Any
 
 from bucketline.formats import limits
-from bucketline.formats.options import ReadingOptions
+from bucketline.formats.options import ParsingOptions
 from bucketline.formats.xml.tree import Element, local_name
 
 TEXT = "#text"
@@ -34,7 +34,7 @@ class Shape:
 
 
 class Converter:
-    def __init__(self, options: ReadingOptions) -> None:
+    def __init__(self, options: ParsingOptions) -> None:
         self.namespaces: dict[str, str] = {}
         self.reshaped = False  # Set when an element becomes a list or an object.
         self._options = options

@@ -8,7 +8,7 @@ from lxml import etree
 
 from bucketline.core import deadline
 from bucketline.formats import limits
-from bucketline.formats.options import ReadingOptions
+from bucketline.formats.options import ParsingOptions
 
 Element: TypeAlias = Any
 
@@ -51,7 +51,7 @@ class GrowingTree:
     Raises lxml's XMLSyntaxError.
     """
 
-    def __init__(self, stream: Stream, options: ReadingOptions, encoding: str | None = None) -> None:
+    def __init__(self, stream: Stream, options: ParsingOptions, encoding: str | None = None) -> None:
         self.complete = False
         self.size = 0
         self._stream = stream

@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 
 from bucketline.records.arrow.json_form import json_text
 from bucketline.records.arrow.text_columns import text_scalar
-from bucketline.transforms.options import SIZED_DECIMAL
+from bucketline.records.type_names import SIZED_DECIMAL
 
 JSON = pa.json_()
 STRING = pa.string()

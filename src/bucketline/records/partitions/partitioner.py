@@ -12,8 +12,7 @@ from msgspec import Raw
 from bucketline.core import deadline
 from bucketline.core.errors import BadData
 from bucketline.core.options import did_you_mean
-from bucketline.formats.source import refuse
-from bucketline.records.bad_rows import report, shown
+from bucketline.records.bad_rows import refuse, report, shown
 from bucketline.records.batch import BadRow, Batch, TableBatch
 from bucketline.records.partitions.options import UNITS, Level, parse_levels
 from bucketline.records.partitions.values import descend, escaped, members, scalar_text, utc_text
@@ -33,7 +32,7 @@ _MISREAD_AS_NUMBER = re.compile(r"-?0[\dxX]\w*|-0")
 log = logging.getLogger(__name__)
 
 
-class Lookup:
+class ValueFinder:
     """Finds a field's JSON text by its exact name, by its path, or but for letter case and spaces."""
 
     def __init__(self, field: str, *, loosely: bool = True) -> None:
@@ -70,10 +69,10 @@ class Partitioner:
 
     def __init__(self, specs: Sequence[str]) -> None:
         self._levels = parse_levels(specs)
-        self._sources = {level.field: Lookup(level.field) for level in self._levels if level.field}
+        self._sources = {level.field: ValueFinder(level.field) for level in self._levels if level.field}
         # A reader replaces a field with the folder of the same name, so the two must agree.
         self._namesakes = {
-            level.name: Lookup(level.name, loosely=False)
+            level.name: ValueFinder(level.name, loosely=False)
             for level in self._levels
             if level.unit or level.name != level.field
         }

@@ -5,7 +5,7 @@ import re
 import shlex
 from collections.abc import Iterable
 
-from bucketline.formats.options import ReadingOptions
+from bucketline.extract.options import ReadingOptions
 from bucketline.records.paths import Steps, format_path
 from bucketline.transforms.profile import FoundField
 

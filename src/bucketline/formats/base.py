@@ -4,22 +4,13 @@ import shutil
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from tempfile import SpooledTemporaryFile
-from typing import TYPE_CHECKING, BinaryIO, NoReturn, cast
+from typing import BinaryIO, cast
 
-from bucketline.core.errors import BadData
+from bucketline.formats.options import ParsingOptions
+from bucketline.records.bad_rows import refuse
 from bucketline.records.batch import BadRow
 
-if TYPE_CHECKING:
-    from bucketline.formats.options import ReadingOptions
-
 _SPOOL_IN_MEMORY = 8 << 20
-
-
-@dataclass(frozen=True)
-class Origin:
-    location: str
-    generation: int
-    member: str | None = None
 
 
 @dataclass
@@ -36,18 +27,13 @@ class Findings:
     notes: list[str] = field(default_factory=list)
 
 
-def refuse(bad: BadRow) -> NoReturn:
-    """The `reject` of a caller that does not collect bad rows. A reason leaves out its row's number."""
-    raise BadData(f"Row {bad.row}: {bad.reason}")
-
-
 @dataclass
-class Source:
+class InputFile:
     """One file's content: decrypted, decompressed and forward-only. `head` is a copy of its first bytes."""
 
     stream: BinaryIO
     name: str
-    options: "ReadingOptions"
+    options: ParsingOptions
     findings: Findings
     reject: Callable[[BadRow], None] = refuse
     head: bytes = b""
