@@ -45,9 +45,9 @@ class Result:
         survey = SchemaInference()
         batches = [survey.observe(batch, refuse) for batch in self.batches]
         plan, file = survey.plan(), io.BytesIO()
-        encoder = ParquetEncoder(file, plan.schema)
+        encoder = ParquetEncoder(file)
         for batch in batches:
-            encoder.write(plan.convert(batch).table)
+            encoder.write(plan.convert(batch))
         encoder.close()
         return pq.read_table(io.BytesIO(file.getvalue()))
 

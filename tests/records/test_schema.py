@@ -235,9 +235,9 @@ def _through_parquet(batches, infer_types=False):
             spool.add(survey.observe(batch, refuse))
             load.merge(survey)
         plan = load.plan()
-        encoder = ParquetEncoder(content, plan.schema)
+        encoder = ParquetEncoder(content)
         for batch in spool:
-            encoder.write(plan.convert(batch).table)
+            encoder.write(plan.convert(batch))
         encoder.close()
     table = pq.read_table(content)
     return bytes(TableBatch(table, range(len(table))).to_ndjson()).split(b"\n")[:-1]
@@ -273,8 +273,8 @@ def test_inferred_text_round_trips_through_parquet(texts):
 
 def test_an_abandoned_parquet_file_gets_no_footer():
     content, table = io.BytesIO(), pa.table({"v": [1]})
-    encoder = ParquetEncoder(content, table.schema)
-    encoder.write(table)
+    encoder = ParquetEncoder(content)
+    encoder.write(TableBatch(table, range(len(table))))
     del encoder
     gc.collect()
     with pytest.raises(pa.ArrowInvalid):
@@ -298,8 +298,8 @@ def test_rare_keys_keep_their_rows_and_take_no_room_in_the_others():
     survey.observe(batch, refuse)
     table = survey.plan().convert(batch).table
     assert table.get_total_buffer_size() < 1 << 20
-    encoder = ParquetEncoder(file := io.BytesIO(), table.schema)
-    encoder.write(table)
+    encoder = ParquetEncoder(file := io.BytesIO())
+    encoder.write(TableBatch(table, range(len(table))))
     encoder.close()
     written = pq.read_table(file)
     for key in range(0, 1000, 37):

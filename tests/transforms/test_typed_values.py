@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 from bucketline.core.errors import BadData
 from bucketline.records.batch import Origin, TableBatch
-from bucketline.transforms.mapping import Mapper
+from bucketline.transforms.base import FileContext
+from bucketline.transforms.mapping import FieldMapping
 from bucketline.transforms.options import FieldOptions
 from tests.transforms.mapped import as_parquet, column, ndjson, records, seeded
 
@@ -171,10 +172,15 @@ def _outcome(kind, rows, size):
     bad = []
     parts = [rows[start : start + size] for start in range(0, len(rows), size)]
     batches = (TableBatch(pa.table({"v": [text for _, text in part]}), [row for row, _ in part]) for part in parts)
-    mapper = Mapper(FieldOptions.parse({"fields": [f"v:{kind}"]}), Origin("file", 1), bad.append)
+    mapping, file = (
+        FieldMapping(FieldOptions.parse({"fields": [f"v:{kind}"]})),
+        FileContext(Origin("file", 1), bad.append),
+    )
     try:
         good = [
-            pair for out in mapper.apply(batches) for pair in zip(out.rows, out.table["v"].to_pylist(), strict=True)
+            pair
+            for out in mapping.apply(batches, file)
+            for pair in zip(out.rows, out.table["v"].to_pylist(), strict=True)
         ]
     except BadData:
         return "refused"

@@ -1,20 +1,23 @@
-"""From a file's stored bytes to batches of records: unwrap, detect, parse, map."""
+"""From a file's stored bytes to batches of records: unwrap, detect, parse, transform."""
 
 import codecs
 import threading
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
-from importlib import import_module
+from functools import cached_property
 from typing import TYPE_CHECKING, BinaryIO, Protocol, Self
 
 from bucketline.core.errors import BadData
 from bucketline.extract.options import ReadingOptions
-from bucketline.formats.base import Findings, InputFile
+from bucketline.formats.base import Findings, Format, InputFile
+from bucketline.formats.built_in import Xlsx
 from bucketline.formats.content import CHUNK, Chunks, Content
 from bucketline.formats.limits import MOST_LAYERS, PastLimit, check_expanded_size
 from bucketline.formats.sniff import detection
 from bucketline.records.batch import BadRow, Batch, Origin
+from bucketline.transforms.base import FileContext, Transform, apply_all
+from bucketline.transforms.chain import transforms_for
 
 if TYPE_CHECKING:
     from bucketline.formats.compression.pgp import Keyring
@@ -47,6 +50,11 @@ class Reader:
                 self._keyring.close()
                 self._keyring = None
 
+    @cached_property
+    def transforms(self) -> list[Transform]:
+        """Made when the first file needs them, so that a run without new files stays light."""
+        return transforms_for(self.options)
+
     def read(
         self,
         stream: Readable,
@@ -62,11 +70,11 @@ class Reader:
         """
         stored = Content(iter(lambda: stream.read(CHUNK) or b"", b""))
         findings = findings or Findings()
-        file = _File(self.options, self._decrypt, stored, origin or Origin(name, 0), findings, on_bad_row)
+        file = _File(
+            self.options, self.transforms, self._decrypt, stored, origin or Origin(name, 0), findings, on_bad_row
+        )
         yield from file.batches(stored, name, 0)
-        if not file.has_rows and not any(
-            "holds no records" in note or "holds no table:" in note for note in findings.notes
-        ):
+        if not file.has_rows and not findings.is_explained:
             findings.notes.append("The file holds no records.")
 
     def _decrypt(self, stream: BinaryIO) -> Chunks:
@@ -82,12 +90,14 @@ class _File:
     """One stored file, on its way through its layers."""
 
     options: ReadingOptions
+    transforms: list[Transform]
     decrypt: Callable[[BinaryIO], Chunks]
     stored: Content
     origin: Origin
     findings: Findings
     on_bad_row: Callable[[BadRow], object] | None
     has_rows: bool = False
+    row_word: str = Format.row_word
 
     def __post_init__(self) -> None:
         self._expanded = [0] * MOST_LAYERS
@@ -95,15 +105,15 @@ class _File:
     def reject(self, bad: BadRow) -> None:
         self.has_rows = True
         if self.on_bad_row is None:
-            unit = {"csv": "Line", "ndjson": "Line", "xlsx": "Row"}.get(self.findings.format or "", "Record")
-            raise _BadRowError(f"{self._in_member()}{unit} {bad.row}: {bad.reason}")
+            raise _BadRowError(f"{self._in_member()}{self.row_word} {bad.row}: {bad.reason}")
         self.on_bad_row(replace(bad, reason=self._in_member() + bad.reason))
 
     def _in_member(self) -> str:
         return f"In {self.findings.member}: " if self.findings.member else ""
 
     def batches(self, content: Content, name: str, depth: int) -> Generator[Batch, None, None]:
-        source = InputFile(content.buffered(), name, self.options, self.findings, self.reject, content.head)
+        is_stated = self.options.format is not None
+        source = InputFile(content.buffered(), name, self.options, self.findings, self.reject, content.head, is_stated)
         with closing(source):
             try:
                 if content.head:
@@ -119,11 +129,12 @@ class _File:
     def _unwrap(self, source: InputFile, depth: int) -> Iterator[Batch]:
         wrapper = detection.wrapper(source.head)
         if wrapper is None:
-            return self._parse(source, detection.detect(source.head, source.name, self.options))
+            return self._parse(source, detection.detect(source, self.options.format))
         if depth == MOST_LAYERS:
             raise PastLimit(f"The file is wrapped more than {MOST_LAYERS} times. Unpack it first.")
         if wrapper == "zip":
-            return self._unzip(source, depth)
+            whole = detection.zipped_format(source, self.options.format)
+            return self._parse(source, whole) if whole else self._unzip(source, depth)
         self._note_layer(wrapper, depth)
         if wrapper == "pgp":
             if source.head.startswith(codecs.BOM_UTF8):
@@ -137,17 +148,11 @@ class _File:
         if len(self.findings.layers) == depth:
             self.findings.layers.append(wrapper)
 
-    def _parse(self, source: InputFile, kind: str) -> Iterator[Batch]:
-        self.findings.format = kind
-        batches: Iterator[Batch] = filter(len, _parser(kind)(source))
-        if self.options.fields or self.options.lineage:
-            from bucketline.transforms.mapping import Mapper
-
-            # Each member of an archive is mapped alone: one's dates say nothing of how another writes them.
-            batches = Mapper(self.options, replace(self.origin, member=self.findings.member), self.reject).apply(
-                batches
-            )
-        for batch in batches:
+    def _parse(self, source: InputFile, format: type[Format]) -> Iterator[Batch]:
+        self.findings.format, self.row_word = format.name, format.row_word
+        # Each member of an archive is transformed alone: one's dates say nothing of how another writes them.
+        context = FileContext(replace(self.origin, member=self.findings.member), self.reject)
+        for batch in apply_all(self.transforms, filter(len, format().parse(source)), context):
             self.has_rows = True
             yield batch
 
@@ -163,23 +168,23 @@ class _File:
                 yield chunk
 
     def _unzip(self, source: InputFile, depth: int) -> Iterator[Batch]:
-        from bucketline.formats.compression import zip as zip_layer
+        from bucketline.formats.compression.zip import is_workbook, members, open_zip, unzip
 
-        with zip_layer.open_zip(source.seekable()) as archive:
+        with open_zip(source.seekable()) as archive:
             declared = sum(member.file_size for member in archive.infolist())
             check_expanded_size(declared, self.options, self.stored.size)
-            if zip_layer.is_workbook(archive):
+            if is_workbook(archive):
                 if self.options.format not in (None, "xlsx"):
                     raise BadData(f"This is XLSX, not {self.options.format.upper()}. Leave out --format.")
-                yield from self._parse(source, "xlsx")
+                yield from self._parse(source, Xlsx)
                 return
             self._note_layer("zip", depth)
-            members = zip_layer.members(archive)
+            inside = members(archive)
             skipped = 0
-            for member in members:
-                chunks = zip_layer.unzip(archive, member)
+            for member in inside:
+                chunks = unzip(archive, member)
                 skipped += not (yield from self._member(chunks, member.filename, depth))
-            if members and skipped == len(members):
+            if inside and skipped == len(inside):
                 detection.no_table("an archive of documents")
 
     def _member(self, chunks: Chunks, name: str, depth: int) -> Generator[Batch, None, bool]:
@@ -194,7 +199,7 @@ class _File:
         except _BadRowError:
             raise
         except BadData as error:
-            if not isinstance(error, detection.NoTable) or detection.suffix(name) in detection.DATA_SUFFIXES:
+            if not isinstance(error, detection.NoTable) or detection.is_data_suffix(detection.suffix(name)):
                 raise type(error)(f"In {name}: {error}") from error
             notes.append(f"Skipped {name} in the archive, which holds no table.")
             self.findings.format = kind
@@ -207,10 +212,3 @@ class _File:
 
 class _BadRowError(BadData):
     """Its message already names the archive member."""
-
-
-def _parser(kind: str) -> Callable[[InputFile], Iterator[Batch]]:
-    """Only the format in hand is imported, since most of them load a heavy library."""
-    module = "json.line_reader" if kind == "ndjson" else f"{kind}.reader"
-    parse: Callable[[InputFile], Iterator[Batch]] = import_module(f"bucketline.formats.{module}").parse
-    return parse

@@ -1,14 +1,19 @@
-"""What a parser is given, and what it reports back."""
+"""What a format implements, what its parser is given, and what it reports back."""
 
 import shutil
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from tempfile import SpooledTemporaryFile
-from typing import BinaryIO, cast
+from typing import IO, BinaryIO, ClassVar, Protocol, cast
 
 from bucketline.formats.options import ParsingOptions
 from bucketline.records.bad_rows import refuse
-from bucketline.records.batch import BadRow
+from bucketline.records.batch import BadRow, Batch, JsonBatch, TableBatch, TextRows
+
+__all__ = [
+    "BadRow", "Batch", "Encoder", "Findings", "Format", "InputFile", "JsonBatch", "TableBatch", "TextRows", "Writer",
+]  # fmt: skip
 
 _SPOOL_IN_MEMORY = 8 << 20
 
@@ -23,24 +28,35 @@ class Findings:
     """The path, inside its archives, of the member that is being read."""
     dialect: dict[str, str] = field(default_factory=dict)
     header: list[str] = field(default_factory=list)
-    """The column names of a CSV file or a sheet, which no batch shows if it has no rows."""
+    """The column names of a table, which no batch shows if it has no rows."""
     notes: list[str] = field(default_factory=list)
+    is_explained: bool = False
+    """Whether a note says why there are no records."""
+
+    def note_empty(self, why: str) -> None:
+        """Say why there are no records, in place of the general note."""
+        self.notes.append(why)
+        self.is_explained = True
 
 
 @dataclass
 class InputFile:
-    """One file's content: decrypted, decompressed and forward-only. `head` is a copy of its first bytes."""
+    """One file's content: decrypted, decompressed and forward-only."""
 
     stream: BinaryIO
     name: str
     options: ParsingOptions
     findings: Findings
     reject: Callable[[BadRow], None] = refuse
+    """Takes a row that cannot be read. It raises, unless the user sets bad rows aside."""
     head: bytes = b""
+    """A copy of the first 64 KB."""
+    is_format_stated: bool = False
+    """Whether the user named the format, so that there is no need to doubt it."""
     _copy: BinaryIO | None = field(default=None, init=False)
 
     def seekable(self) -> BinaryIO:
-        """All of the content, rewound. Use it instead of `stream`; it is closed with the source."""
+        """All of the content, rewound. Use it instead of `stream`; it is closed with the file."""
         if self._copy is None:
             self._copy = cast(BinaryIO, SpooledTemporaryFile(_SPOOL_IN_MEMORY))  # noqa: SIM115
             shutil.copyfileobj(self.stream, self._copy, 1 << 20)
@@ -50,3 +66,53 @@ class InputFile:
     def close(self) -> None:
         if self._copy is not None:
             self._copy.close()
+
+
+class Encoder(Protocol):
+    """One output object while it is being written."""
+
+    def write(self, batch: Batch) -> int:
+        """Add the records, and give their size before compression, by which objects are cut."""
+
+    def close(self) -> None:
+        """Write whatever is still missing, and leave the file open."""
+
+
+@dataclass(frozen=True)
+class Writer:
+    """How a format's objects are named and written."""
+
+    extension: str
+    """With its dot, as in `.jsonl.gz`."""
+    content_type: str
+    open: Callable[[IO[bytes]], Encoder]
+    """Starts an object in an empty file."""
+    needs_schema: bool = False
+    """If true, an encoder is given only `TableBatch`es, and all of them have the same Arrow schema."""
+
+
+class Format(ABC):
+    """A kind of file. A package adds one by naming its subclass in the entry point group `bucketline.formats`.
+
+    Each file gets an instance of its own, made without arguments.
+    """
+
+    name: ClassVar[str]
+    """What `--format` and `--output-format` take. It is the entry point's name."""
+    suffixes: ClassVar[tuple[str, ...]] = ()
+    """The extensions of its files, in lower case and without the dot."""
+    row_word: ClassVar[str] = "Record"
+    """What the row numbers count, as a message starts: `Line` 7."""
+    writer: ClassVar[Writer | None] = None
+
+    @classmethod
+    def sniff(cls, head: bytes) -> bool:
+        """Whether a file that starts with these bytes is of this format, whatever its name. If in doubt, it is not."""
+        return False
+
+    @abstractmethod
+    def parse(self, file: InputFile) -> Iterator[Batch]:
+        """The records, in order and a batch at a time. The file is not empty.
+
+        Give a row that cannot be read to `file.reject` and go on. Raise BadData if the whole file is at fault.
+        """

@@ -1,30 +1,12 @@
-"""The names and content types of objects that hold batches of records, for ingest and the batch sink alike."""
+"""The names of objects that hold batches of records, for ingest and the batch sink alike."""
 
 import uuid
-from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from bucketline.formats.base import Writer
 from bucketline.storage.locations import Address
-from bucketline.storage.store import Attributes
 
 BARE_BUCKET_FOLDER = "events/"
-
-
-@dataclass(frozen=True)
-class ObjectKind:
-    extension: str
-    content_type: str
-
-    @property
-    def attributes(self) -> Attributes:
-        return Attributes(content_type=self.content_type)
-
-
-KINDS = {
-    "jsonl": ObjectKind(".jsonl", "application/x-ndjson"),
-    "jsonl.gz": ObjectKind(".jsonl.gz", "application/gzip"),
-    "parquet": ObjectKind(".parquet", "application/vnd.apache.parquet"),
-}
 
 
 def batch_folder(dest: Address) -> Address:
@@ -36,10 +18,10 @@ def batch_key(
     object_prefix: str,
     partition: str,
     moment: datetime,
-    kind: ObjectKind,
+    writer: Writer,
     unique: uuid.UUID | None = None,
 ) -> str:
     """A name that nobody else can choose. `partition` is empty or Hive folders such as `country=DE/`."""
     subfolder, slash, stem = object_prefix.rpartition("/")
     name = f"{subfolder}{slash}{partition}{stem}{moment.astimezone(UTC):%Y/%m/%d/%H-%M-%S}-{unique or uuid.uuid4()}"
-    return folder.child(name + kind.extension).key
+    return folder.child(name + writer.extension).key

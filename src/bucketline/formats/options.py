@@ -1,6 +1,6 @@
 """How a file's bytes become records."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, SecretStr, ValidationInfo, field_validator, model_validator
 
@@ -9,12 +9,7 @@ from bucketline.core.options import COMMON, NO_FLAG, ByteSize, Flag, LocalPath, 
 DEFAULT_EXPANDED_SIZE = 64 << 30
 ARMOUR = "-----BEGIN PGP"
 
-_FORMAT_ALIASES = {"jsonl": "ndjson", "tsv": "csv"}
 _DELIMITER_NAMES = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "pipe": "|", "space": " "}
-
-
-def _format_name(value: object) -> object:
-    return _FORMAT_ALIASES.get(value.lower(), value.lower()) if isinstance(value, str) else value
 
 
 def _listed(value: object) -> object:
@@ -24,13 +19,9 @@ def _listed(value: object) -> object:
     return [name.strip() for name in value.split(",")] if isinstance(value, str) else value
 
 
-Format = Literal["csv", "json", "ndjson", "xml", "xlsx", "parquet", "avro"]
-
-
 class ParsingOptions(Options):
-    format: Annotated[Format | None, BeforeValidator(_format_name)] = Field(
-        default=None, description="The format inside any gzip, zip or PGP wrapper. Detected from content if not set."
-    )
+    heading = "reading files"
+
     delimiter: Annotated[str | None, Flag(metavar="CHAR")] = Field(
         default=None,
         description="The CSV delimiter: one character, or comma, semicolon, tab, pipe or space. Detected if not set.",

@@ -20,6 +20,7 @@ from bucketline.destinations.files.staging_area import CLEAN_UP_SECONDS, remove_
 from bucketline.extract.reader import Reader
 from bucketline.formats.compression.pgp import read_key, read_passphrase
 from bucketline.formats.options import ARMOUR
+from bucketline.formats.registry import writer_named
 from bucketline.ingestion.locations import Places
 from bucketline.ingestion.options import IngestOptions
 from bucketline.ledger.ledger import Ledger
@@ -82,7 +83,9 @@ class Spreader:
 
     def _is_stale(self, staged: StagedObjects) -> bool:
         # Parquet gives even a column of nulls a type, though it records no choice for it.
-        return staged.contradicts(self._ledger.state.types, every_column=self._options.output_format == "parquet")
+        return staged.contradicts(
+            self._ledger.state.types, every_column=writer_named(self._options.output_format).needs_schema
+        )
 
     def _abandon(self, started: deque[_Load]) -> None:
         """A task that is stopped removes its own staging. Whatever stays is swept a day later."""

@@ -21,6 +21,8 @@ from bucketline.records.paths import format_path
 from bucketline.sources.listing import Omitted, SourceFiles
 from bucketline.storage.locations import resolve
 from bucketline.storage.store import Download
+from bucketline.transforms.base import FileContext, apply_all
+from bucketline.transforms.chain import transforms_for
 
 
 class InspectOptions(ReadOptions):
@@ -84,10 +86,9 @@ class _Scan:
                         self.sample += map(decode, bytes(batch.slice(0, wanted).to_ndjson()).split(b"\n")[:-1])
 
     def _mapped(self, batches: Iterator[Batch], origin: Origin) -> Iterator[Batch]:
-        from bucketline.transforms.mapping import Mapper
-
+        transforms = transforms_for(self._options)
         for member, some in groupby(batches, lambda _: self.findings.member):
-            yield from Mapper(self._options, replace(origin, member=member), self._reject).apply(some)
+            yield from apply_all(transforms, some, FileContext(replace(origin, member=member), self._reject))
 
     def notes(self) -> list[str]:
         notes = list(self.findings.notes)

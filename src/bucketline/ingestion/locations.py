@@ -7,7 +7,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from bucketline.core.errors import InvalidRequest, UsageError
-from bucketline.formats.object_names import KINDS, batch_folder, batch_key
+from bucketline.formats.object_names import batch_folder, batch_key
+from bucketline.formats.registry import writer_named
 from bucketline.ingestion.options import IngestOptions, LedgerOptions, MoveTo
 from bucketline.sources.listing import folder_of
 from bucketline.storage.connection import AccessOptions, Location
@@ -73,7 +74,7 @@ class Places:
         now = datetime.now(UTC)
         partition = "name=value/" * len(options.partition_by)
         try:
-            output = batch_key(self.dest, options.object_prefix, partition, now, KINDS[options.output_format])
+            output = batch_key(self.dest, options.object_prefix, partition, now, writer_named(options.output_format))
             check_name(output)
         except InvalidRequest as illegal:
             raise UsageError(
@@ -84,7 +85,7 @@ class Places:
         if self.archive and self.archive.shares_namespace(self.dest) and self.archive.key == self.dest.key:
             raise UsageError("The archived files would be mixed with the records. Give them a folder of their own.")
         if self.bad_rows:
-            sample = replace(self.bad_rows, key=batch_key(self.bad_rows, "", "", now, KINDS["jsonl"]))
+            sample = replace(self.bad_rows, key=batch_key(self.bad_rows, "", "", now, writer_named("jsonl")))
             _refuse_match(self.source, sample, "folder for bad rows", self.bad_rows, options.exclude)
             if self.bad_rows.shares_namespace(self.dest) and self.bad_rows.key == self.dest.key:
                 raise UsageError("Bad rows would be mixed with the records. Give them a folder of their own.")

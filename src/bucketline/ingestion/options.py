@@ -9,6 +9,7 @@ from bucketline.cluster.options import ClusterOptions
 from bucketline.core.options import COMMON, NO_FLAG, ByteSize, Duration, Flag, Options, base_folder
 from bucketline.destinations.sql.url import DatabaseUrl, is_database
 from bucketline.extract.options import ReadingOptions
+from bucketline.formats.registry import OutputFormat
 from bucketline.records.partitions.options import PartitionOptions
 from bucketline.storage.connection import AccessOptions, Place, anchored_place
 from bucketline.storage.if_exists import WriteIntent
@@ -131,8 +132,8 @@ class IngestOptions(ChoosingOptions, PartitionOptions, ReadingOptions, LedgerOpt
 
     source: Place = Field(kw_only=False, description=_SOURCE)
     dest: Place = Field(kw_only=False, description=_DEST)
-    output_format: Annotated[Literal["jsonl", "jsonl.gz", "parquet"], COMMON] = Field(
-        default="jsonl", description="The format of the objects that are written."
+    output_format: Annotated[OutputFormat, COMMON] = Field(
+        default="jsonl", description="The format of the objects that are written. A plugin may add others."
     )
     object_prefix: str = Field(default="", description="Text that starts each object's name within the destination.")
     batch_size: int | None = Field(default=None, ge=1, description="The most records in one object.")

@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any, NoReturn, cast
 
 from bucketline.core.errors import BadData, InvalidRequest, UsageError
-from bucketline.formats.object_names import KINDS, batch_folder, batch_key
+from bucketline.formats.built_in import JSON_LINES
+from bucketline.formats.object_names import batch_folder, batch_key
 from bucketline.outbox.pending import Draft, PendingWrite, Piece
 from bucketline.records.batch import JsonBatch
 from bucketline.records.partitions.partitioner import Partitioner
@@ -22,13 +23,14 @@ from bucketline.storage.connection import Location
 from bucketline.storage.gcs.names import check_name
 from bucketline.storage.if_exists import WriteIntent
 from bucketline.storage.locations import resolve
+from bucketline.storage.store import Attributes
 
 MOST_OPEN_BATCHES = 1000
 
 SAVE_INTERVAL = 0.25
 """A record in an open batch goes to the disk within twice this time. A batch that fills sooner is written once."""
 
-_KIND = KINDS["jsonl"]
+_ATTRIBUTES = Attributes(content_type=JSON_LINES.content_type)
 
 
 @dataclass(slots=True)
@@ -127,7 +129,7 @@ class BatchSink(Sink):
             self._sealed += 1
         key, intent = batch.sealed_as
         if size := sum(map(len, batch.pieces)):
-            parcel = PendingWrite(key, batch.pieces, size, "unique", intent, _KIND.attributes, batch.records)
+            parcel = PendingWrite(key, batch.pieces, size, "unique", intent, _ATTRIBUTES, batch.records)
             parcel.is_new, parcel.draft = repeatable is None, batch.draft
             if batch.draft:
                 batch.draft.is_sealed = True
@@ -137,7 +139,7 @@ class BatchSink(Sink):
 
     def _name(self, partition: str, intent: WriteIntent) -> str:
         unique = uuid.UUID(intent.part("name").write_id, version=4)
-        key = batch_key(self._folder, self._options.object_prefix, partition, _time_of(intent), _KIND, unique)
+        key = batch_key(self._folder, self._options.object_prefix, partition, _time_of(intent), JSON_LINES, unique)
         check_name(key)
         return key
 
@@ -165,9 +167,7 @@ class BatchSink(Sink):
     def _unsaved_piece(self, partition: str, batch: _OpenBatch) -> Piece:
         if batch.draft is None:
             intent = WriteIntent.new()
-            batch.draft = Draft(
-                PendingWrite(self._name(partition, intent), [], 0, "unique", intent, _KIND.attributes, 0)
-            )
+            batch.draft = Draft(PendingWrite(self._name(partition, intent), [], 0, "unique", intent, _ATTRIBUTES, 0))
         piece = Piece(batch.draft, b"".join(batch.pieces[batch.saved_pieces :]), batch.records - batch.saved_records)
         batch.saved_pieces, batch.saved_records, batch.is_overdue = len(batch.pieces), batch.records, False
         return piece

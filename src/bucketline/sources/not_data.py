@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
-from bucketline.formats.sniff.detection import DATA_SUFFIXES, suffix
+from bucketline.formats.registry import BUILT_IN_SUFFIXES
+from bucketline.formats.sniff.detection import is_data_suffix, suffix
 from bucketline.formats.system_files import is_system_file
 from bucketline.ingestion.ordering import stem_of
 from bucketline.storage.patterns import Pattern
@@ -31,8 +32,7 @@ _NOT_DATA = re.compile(
     re.IGNORECASE | re.DOTALL,
 )
 _EVERYTHING = ("**", "**/*")
-_EXPORT_SUFFIXES = {*DATA_SUFFIXES, "zip"}
-_USUAL_ENDINGS = tuple(sorted(f".{each}" for each in {*_EXPORT_SUFFIXES, "gz"}))
+_USUAL_ENDINGS = tuple(sorted(f".{each}" for each in {*BUILT_IN_SUFFIXES, "dat", "zip", "gz"}))
 
 
 def marked_segments(relative: str) -> Sequence[str]:
@@ -65,14 +65,18 @@ class Exceptions:
         return self._takes_all or all(any(segment.matches(each) for segment in spelt) for each in marked)
 
 
+def _is_export(extension: str) -> bool:
+    return extension == "zip" or is_data_suffix(extension)
+
+
 def markers_among(files: list[ObjectInfo], loaded: Iterable[str]) -> set[str]:
     """The keys of the files that only announce or check another, such as `export.done` or `export.csv.md5`."""
     filled = [*loaded, *(info.key for info in files if info.size)]
     suffixes = set(map(suffix, filled))
-    stems = {stem_of(key) for key in filled if suffix(key) in _EXPORT_SUFFIXES}
+    stems = {stem_of(key) for key in filled if _is_export(suffix(key))}
 
     def is_marker(info: ObjectInfo) -> bool:
-        if (kind := suffix(info.key)) in _EXPORT_SUFFIXES:
+        if _is_export(kind := suffix(info.key)):
             return False
         return (info.size == 0 and kind not in suffixes) or stem_of(info.key) in stems
 

@@ -1,6 +1,7 @@
 """Adds to each record the file, generation and row that it came from."""
 
 import json
+from collections.abc import Iterator
 
 import pyarrow as pa
 
@@ -8,11 +9,14 @@ from bucketline.core.errors import BadData
 from bucketline.records.arrow import json_columns
 from bucketline.records.arrow.column_types import declare
 from bucketline.records.batch import Batch, JsonBatch, Origin, TableBatch
+from bucketline.transforms.base import FileContext
 from bucketline.transforms.options import LINEAGE
 
 
-def with_lineage(batch: Batch, origin: Origin) -> Batch:
-    return _in_records(batch, origin) if isinstance(batch, JsonBatch) else _in_table(batch, origin)
+class Lineage:
+    def apply(self, batches: Iterator[Batch], file: FileContext) -> Iterator[Batch]:
+        for batch in batches:
+            yield _in_records(batch, file.origin) if isinstance(batch, JsonBatch) else _in_table(batch, file.origin)
 
 
 def _in_table(batch: TableBatch, origin: Origin) -> TableBatch:

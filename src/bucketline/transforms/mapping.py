@@ -1,4 +1,4 @@
-"""Applies a field mapping, and lineage, to the batches of one file."""
+"""Selects, renames and types the fields of each record."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -8,9 +8,9 @@ import pyarrow as pa
 from bucketline.core import deadline
 from bucketline.core.errors import BadData
 from bucketline.records.bad_rows import report
-from bucketline.records.batch import BadRow, Batch, Origin, TableBatch
+from bucketline.records.batch import BadRow, Batch, TableBatch
 from bucketline.records.spool import Spool
-from bucketline.transforms.lineage import with_lineage
+from bucketline.transforms.base import FileContext
 from bucketline.transforms.lookup import ColumnFinder, Records
 from bucketline.transforms.numbers import share_evidence
 from bucketline.transforms.options import FieldOptions, FieldSpec
@@ -35,21 +35,26 @@ class _Field:
         return problem and f"Field {self.spec.label()}: {problem}"
 
 
-class Mapper:
-    def __init__(self, options: FieldOptions, origin: Origin, reject: Callable[[BadRow], None]) -> None:
+@dataclass(frozen=True)
+class FieldMapping:
+    options: FieldOptions
+
+    def apply(self, batches: Iterator[Batch], file: FileContext) -> Iterator[Batch]:
+        return _FileMapper(self.options, file.reject).mapped(batches)
+
+
+class _FileMapper:
+    """Holds what one file has shown of its paths, dates and numbers."""
+
+    def __init__(self, options: FieldOptions, reject: Callable[[BadRow], None]) -> None:
         self._fields = [_Field(spec, ColumnFinder(spec), TypedField(spec, options)) for spec in options.fields]
         share_evidence(field.typed.reader for field in self._fields)
-        self._origin = origin if options.lineage else None
         self._reject = reject
 
-    def apply(self, batches: Iterator[Batch]) -> Iterator[Batch]:
-        for batch in self._mapped(batches) if self._fields else batches:
-            yield with_lineage(batch, self._origin) if self._origin else batch
-
-    def _mapped(self, batches: Iterator[Batch]) -> Iterator[Batch]:
+    def mapped(self, batches: Iterator[Batch]) -> Iterator[Batch]:
         """Batches wait while a later row could still change how they are read."""
         with Spool() as waiting:
-            for batch in filter(len, batches):
+            for batch in batches:
                 mapped, reasons = self._map(batch)
                 if self._problem():
                     waiting.add(batch)

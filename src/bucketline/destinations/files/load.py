@@ -21,6 +21,7 @@ from bucketline.destinations.files.staging_area import CLEAN_UP_SECONDS, remove_
 from bucketline.extract.extractor import extract
 from bucketline.extract.reader import Reader
 from bucketline.formats.base import Findings
+from bucketline.formats.registry import writer_named
 from bucketline.ingestion.locations import Places
 from bucketline.ingestion.options import IngestOptions
 from bucketline.records.bad_rows import refuse
@@ -120,7 +121,7 @@ class _Load:
             raise BadData(f"The destination refuses the name that its records need: {refusal}")
 
     def write(self, outputs: RollingWriter, partition: str, batch: Batch) -> None:
-        if partition and self.options.output_format == "parquet" and isinstance(batch, TableBatch):
+        if partition and self._layout.writer.needs_schema and isinstance(batch, TableBatch):
             batch = TableBatch(self._partitioner.for_parquet(partition, batch.table), batch.rows)
         outputs.write(partition, batch)
 
@@ -148,7 +149,7 @@ class _Load:
     def _write_untyped(self, untyped: UntypedBuffer) -> None:
         plan = untyped.inference.plan()
         self.staged.types = plan.choices
-        convert = plan.convert if self.options.output_format == "parquet" else plan.with_inferred_types
+        convert = plan.convert if self._layout.writer.needs_schema else plan.with_inferred_types
 
         def converted() -> Iterator[tuple[str, Batch]]:
             for batch in untyped.drain():
@@ -165,7 +166,7 @@ class _File:
 
     def __init__(self, load: _Load, origin: Origin) -> None:
         self._load = load
-        self._to_parquet = load.options.output_format == "parquet"
+        self._to_parquet = writer_named(load.options.output_format).needs_schema
         self.bad_rows = BadRows(origin, load.options.max_bad_rows)
         self.on_bad_row: Callable[[BadRow], None] | None = self.bad_rows.add if load.options.bad_rows else None
         self.records = 0

@@ -6,7 +6,6 @@ import uuid
 from contextlib import suppress
 
 from bucketline.core.errors import DiskError, PermissionDenied, UsageError
-from bucketline.formats.object_names import KINDS
 from bucketline.storage.if_exists import stable_id
 from bucketline.storage.locations import Address
 from bucketline.storage.store import ObjectInfo, objects_under
@@ -17,8 +16,7 @@ _DATED_NAME = r"[^/]*\d{4}/\d\d/\d\d/\d\d-\d\d-\d\d-[0-9a-f]{8}(?:-[0-9a-f]{4}){
 def find_output(dest: Address, object_prefix: str = "") -> ObjectInfo | None:
     """An object that a load has published here. Those in other subfolders belong to destinations of their own."""
     subfolder = re.escape(object_prefix[: object_prefix.rfind("/") + 1])
-    extensions = "|".join(re.escape(kind.extension) for kind in KINDS.values())
-    name = re.compile(f"(?:{subfolder})?(?:[^/]+=[^/]*/)*{_DATED_NAME}(?:{extensions})")
+    name = re.compile(f"(?:{subfolder})?(?:[^/]+=[^/]*/)*{_DATED_NAME}[.][^/]+")
     # With --state, an identity need only create objects here, and on a cluster only the workers need one.
     with suppress(PermissionDenied, UsageError, DiskError):
         for info in objects_under(dest.store, dest.key):

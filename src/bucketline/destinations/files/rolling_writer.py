@@ -7,21 +7,18 @@ from concurrent.futures import Future
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from datetime import datetime
-from typing import TYPE_CHECKING
-
-from zlib_ng import gzip_ng
+from typing import IO, cast
 
 from bucketline.core.pools import Pool
 from bucketline.core.scratch import SMALL_BYTES, MemoryBudget, Scratch
-from bucketline.formats.object_names import KINDS, batch_key
+from bucketline.formats.base import Writer
+from bucketline.formats.object_names import batch_key
+from bucketline.formats.registry import writer_named
 from bucketline.ledger.entries import Output
 from bucketline.records.batch import Batch, TableBatch
 from bucketline.storage.locations import Address
-from bucketline.storage.store import ObjectInfo
+from bucketline.storage.store import Attributes, ObjectInfo
 from bucketline.storage.transfer import discard
-
-if TYPE_CHECKING:
-    from bucketline.formats.parquet.writer import ParquetEncoder
 
 IN_MEMORY_BYTES = 64 << 20
 """For all the objects of a load that are not uploaded yet."""
@@ -46,8 +43,12 @@ class Layout:
     object_prefix: str = ""
     holds_bad_rows: bool = False
 
+    @property
+    def writer(self) -> Writer:
+        return writer_named(self.format)
+
     def key(self, partition: str, time: datetime) -> str:
-        return batch_key(self.folder, self.object_prefix, partition, time, KINDS[self.format])
+        return batch_key(self.folder, self.object_prefix, partition, time, self.writer)
 
 
 @dataclass(frozen=True)
@@ -59,36 +60,24 @@ class StagedOutput:
 class _Object:
     """An output that is still being written."""
 
-    def __init__(self, format: str, first: Batch, budget: MemoryBudget) -> None:
+    def __init__(self, writer: Writer, first: Batch, budget: MemoryBudget) -> None:
         self.file = Scratch(budget)
         self.records = 0
         self.size = 0
         """Before compression."""
-        self._schema = None
-        self._parquet: ParquetEncoder | None = None
-        self._gzip = gzip_ng.GzipNGFile(fileobj=self.file, mode="wb", compresslevel=4) if format == "jsonl.gz" else None
-        if format == "parquet":
-            from bucketline.formats.parquet import writer as parquet_writer
-
-            assert isinstance(first, TableBatch)
-            self._schema = first.table.schema
-            self._parquet = parquet_writer.ParquetEncoder(self.file, self._schema)
+        self._schema = first.table.schema if writer.needs_schema and isinstance(first, TableBatch) else None
+        self._encoder = writer.open(cast(IO[bytes], self.file))
 
     def accepts(self, batch: Batch) -> bool:
         return self._schema is None or (isinstance(batch, TableBatch) and batch.table.schema == self._schema)
 
     def write(self, batch: Batch) -> None:
         self.records += len(batch)
-        if self._parquet and isinstance(batch, TableBatch):
-            self._parquet.write(batch.table)
-            self.size += batch.nbytes
-        else:
-            self.size += (self._gzip or self.file).write(batch.to_ndjson())
+        self.size += self._encoder.write(batch)
 
     def finish(self) -> int:
         """Rewinds the file, and gives its length."""
-        if encoder := self._parquet or self._gzip:
-            encoder.close()
+        self._encoder.close()
         length = self.file.tell()
         self.file.seek(0)
         return length
@@ -112,7 +101,10 @@ class Uploads:
 
         def upload() -> StagedOutput:
             with closing(finished.file) as file:
-                staged_key, attributes = self.staging.key + output.staged_as, KINDS[layout.format].attributes
+                staged_key, attributes = (
+                    self.staging.key + output.staged_as,
+                    Attributes(content_type=layout.writer.content_type),
+                )
                 info = self.staging.store.put(staged_key, file, attributes=attributes, unique=True)
             return StagedOutput(output, info)
 
@@ -174,7 +166,7 @@ class RollingWriter:
         if partition in self._open and not self._open[partition].accepts(batch):
             self._seal(partition)
         if partition not in self._open:
-            self._open[partition] = _Object(self._layout.format, batch, self._uploads.budget)
+            self._open[partition] = _Object(self._layout.writer, batch, self._uploads.budget)
         return self._open[partition]
 
     def _seal(self, partition: str) -> None:

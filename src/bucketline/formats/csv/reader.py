@@ -78,7 +78,7 @@ def _read_header(source: InputFile, lines: Lines) -> "_Table | None":
         text = decode(block, lines.line)
         layout = find_layout(text, delimiter, options)
         if layout.top < len(layout.sample):
-            if not (delimiter or options.format or options.columns):
+            if not (delimiter or source.is_format_stated or options.columns):
                 refuse_prose(layout, source.name)
             return _start_table(source, lines, text, with_spaced_delimiter(text, layout, options))
         if layout.sample:

@@ -1,11 +1,12 @@
 """Writes tables as one Parquet file, a row group at a time."""
 
-from typing import IO, Any
+from typing import IO
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from bucketline.core import deadline
+from bucketline.records.batch import Batch, TableBatch
 
 _ROW_GROUP_BYTES = 32 << 20
 _ROW_GROUP_ROWS = 1 << 20
@@ -19,17 +20,20 @@ _CHUNK_BYTES = 200
 class ParquetEncoder:
     """`close` writes the footer and leaves `sink` open. An encoder that is dropped writes nothing more."""
 
-    def __init__(self, sink: IO[bytes] | Any, schema: pa.Schema) -> None:
+    def __init__(self, sink: IO[bytes]) -> None:
         self._sink = _Sink(sink)
-        self._writer = pq.ParquetWriter(
-            self._sink, schema, compression="snappy", dictionary_pagesize_limit=_DICTIONARY_BYTES
-        )
+        self._writer: pq.ParquetWriter = None
         self._merged: list[pa.Table] = []
         self._recent: list[pa.Table] = []
         self._bytes = 0
         self._rows = 0
 
-    def write(self, table: pa.Table) -> None:
+    def write(self, batch: Batch) -> int:
+        assert isinstance(batch, TableBatch)
+        table = batch.table
+        self._writer = self._writer or pq.ParquetWriter(
+            self._sink, table.schema, compression="snappy", dictionary_pagesize_limit=_DICTIONARY_BYTES
+        )
         self._recent.append(table)
         self._bytes += table.get_total_buffer_size() + _CHUNK_BYTES * sum(each.num_chunks - 1 for each in table.columns)
         self._rows += table.num_rows
@@ -43,10 +47,12 @@ class ParquetEncoder:
                 recent.combine_chunks() if len(recent) * recent.num_columns < _MOST_MERGED_CELLS else recent
             )
             self._recent = []
+        return batch.nbytes
 
     def close(self) -> None:
-        self._flush()
-        self._writer.close()
+        if self._writer:
+            self._flush()
+            self._writer.close()
 
     def __del__(self) -> None:
         self._sink.target = None

@@ -7,8 +7,10 @@ from typing import NoReturn
 import msgspec
 
 from bucketline.core.errors import BadData
+from bucketline.formats.base import Format, InputFile
+from bucketline.formats.built_in import BUILT_IN, Csv, Ndjson
 from bucketline.formats.json.syntax import validate
-from bucketline.formats.options import ParsingOptions
+from bucketline.formats.registry import BUILT_IN_SUFFIXES, format_named, is_format_suffix, plugin_formats
 
 
 class NoTable(BadData):
@@ -18,9 +20,6 @@ class NoTable(BadData):
 _READABLE = "bucketline reads CSV, JSON, NDJSON, XML, XLSX, Parquet and Avro, plain or in gzip, zip or PGP."
 _CONTROL = bytes([*range(0x09), *range(0x0E, 0x1A)])
 _WRAPPER_SUFFIXES = re.compile(r"(?:\.(?:gz|gzip|pgp|gpg|asc))+$")
-CSV_SUFFIXES = {"csv", "tsv", "psv", "tab"}
-_NDJSON_SUFFIXES = {"ndjson", "jsonl"}
-DATA_SUFFIXES = {*CSV_SUFFIXES, *_NDJSON_SUFFIXES, "json", "xml", "xlsx", "parquet", "avro", "dat"}
 
 # Patterns are compiled on first use: most runs never meet most of them.
 _OTHER_DATA = [
@@ -62,6 +61,10 @@ def suffix(name: str) -> str:
     return extension if dot else ""
 
 
+def is_data_suffix(extension: str) -> bool:
+    return extension == "dat" or is_format_suffix(extension)
+
+
 def is_read_me(name: str) -> bool:
     return bool(re.fullmatch(_READ_ME, name))
 
@@ -88,19 +91,50 @@ def _is_pgp_packet(head: bytes) -> bool:
     return (tag == 1 and head[body] in (2, 3, 6)) or (tag == 3 and head[body] in (4, 5, 6))
 
 
-def detect(head: bytes, name: str, options: ParsingOptions) -> str:
+def detect(file: InputFile, stated: str | None) -> type[Format]:
     """The format of a file that is not a wrapper, or an error that says what it looks like."""
-    if options.format in ("parquet", "avro", "xlsx", "xml"):
-        return options.format
-    if head.startswith((b"Obj\x01", b"PAR1\x15")):
-        found = "avro" if head.startswith(b"O") else "parquet"
-        if options.format:
-            raise BadData(f"This is {found.title()}, not {options.format.upper()}. Leave out --format.")
+    if stated and stated not in ("csv", "json", "ndjson"):
+        return format_named(stated)  # Its parser knows best whether the file is one of its own.
+    if found := next((each for each in BUILT_IN if each.sniff(file.head)), None):
+        if stated:
+            raise BadData(f"This is {found.name.title()}, not {stated.upper()}. Leave out --format.")
         return found
+    extension = suffix(file.name)
+    if not stated and extension not in BUILT_IN_SUFFIXES:
+        found = _sniffed_plugin(file.head) or _only([each for each in plugin_formats() if extension in each.suffixes])
+    try:
+        return found or format_named(_text_format(file, stated))
+    except BadData:
+        if stated or not (found := _sniffed_plugin(file.head)):
+            raise
+        return found
+
+
+def zipped_format(file: InputFile, stated: str | None) -> type[Format] | None:
+    """A plugin's format whose files are zip archives themselves, as a workbook is."""
+    if stated:
+        return format_named(stated) if format_named(stated).sniff(file.head) else None
+    return None if suffix(file.name) in {"zip", *BUILT_IN_SUFFIXES} else _sniffed_plugin(file.head)
+
+
+def _sniffed_plugin(head: bytes) -> type[Format] | None:
+    return _only([each for each in plugin_formats() if each.sniff(head)])
+
+
+def _only(formats: list[type[Format]]) -> type[Format] | None:
+    if formats[1:]:
+        choices = " or ".join(f"--format {each.name}" for each in formats)
+        raise BadData(f"Several formats take this file for theirs. Choose with {choices}.")
+    return formats[0] if formats else None
+
+
+def _text_format(file: InputFile, stated: str | None) -> str:
+    """The built-in text formats have no signature, so they are told apart from each other."""
+    head, options = file.head, file.options
     text = head.decode(options.encoding, "replace").encode(errors="replace") if options.encoding else head
     if _is_binary(text[:1024].replace((options.delimiter or " ").encode(), b" ")):
         return _binary(head)
-    return options.format or _text(text.removeprefix(codecs.BOM_UTF8).lstrip(), suffix(name))
+    return stated or _text(text.removeprefix(codecs.BOM_UTF8).lstrip(), suffix(file.name))
 
 
 def _is_binary(start: bytes) -> bool:
@@ -167,7 +201,7 @@ def _text(text: bytes, extension: str) -> str:
     if text.startswith((b"<", b"[", b"{")) and not re.match(_BRACKETED_CELL, text):
         if not text.startswith(b"<"):
             kind = _json_kind(text, extension)
-            if kind == "json" and extension in CSV_SUFFIXES and re.match(_JSON_ERROR, text):
+            if kind == "json" and extension in Csv.suffixes and re.match(_JSON_ERROR, text):
                 no_table("an error message", SAVED_ERROR)
             return kind
         if re.match(_XML_ERROR, text):
@@ -175,7 +209,7 @@ def _text(text: bytes, extension: str) -> str:
         if re.match(_HTML, text):
             no_table("an HTML page", "It may be an error page that was saved in place of the data.")
         return "xml"
-    if extension in _NDJSON_SUFFIXES or extension == "json" or b"{" in text[:4096]:
+    if extension in Ndjson.suffixes or extension == "json" or b"{" in text[:4096]:
         return _json_after_all(text, extension) or "csv"
     return "csv"
 
@@ -194,7 +228,7 @@ def _first_lines(text: bytes) -> list[bytes]:
 
 def _json_kind(text: bytes, extension: str) -> str:
     first, *others = _first_lines(text)
-    named = extension in _NDJSON_SUFFIXES
+    named = extension in Ndjson.suffixes
     if re.match(rb"\[\s*[{\]]", first) and not (named and others):
         return "json"
     if _is_json(first):
@@ -216,13 +250,13 @@ def _json_after_all(text: bytes, extension: str) -> str | None:
     lines = _first_lines(text)
     if not lines:
         return "ndjson"
-    if extension in CSV_SUFFIXES and re.fullmatch(rb"[\w ]+", lines[0]):
+    if extension in Csv.suffixes and re.fullmatch(rb"[\w ]+", lines[0]):
         return None  # The header of a column that holds JSON.
     if lines[1:] and _mostly_objects(lines[1:]):
         return "ndjson"
     if re.match(_JSON_BELOW_REMARKS, b"\n".join(lines)):
         return "json"
-    if extension in _NDJSON_SUFFIXES and _is_json(lines[0]):
+    if extension in Ndjson.suffixes and _is_json(lines[0]):
         return "ndjson"
     if re.search(rb'[^"]": ?["\[{\d]', lines[0]) or (extension == "json" and _is_json(text)):
         return "json"

@@ -3,8 +3,9 @@
 import re
 
 from bucketline.core.errors import BadData
+from bucketline.formats.built_in import Csv
 from bucketline.formats.csv.dialect import Layout
-from bucketline.formats.sniff.detection import CSV_SUFFIXES, SAVED_ERROR, no_table, suffix
+from bucketline.formats.sniff.detection import SAVED_ERROR, no_table, suffix
 
 _ERROR_TEXT = (
     r"(?i)\W*(?:(?:http\S* )?[45]\d\d\b[ :-]+[a-z]|(?:fatal |http )?(?:error|exception)(?: code)?(?::| \d))"
@@ -66,7 +67,7 @@ def _reads_like_prose(layout: Layout, extension: str) -> bool:
     header = layout.sample[layout.top].cells
     if header[-1].endswith((".", "!")) and sum(len(cell.split()) for cell in header) >= 2 * layout.width:
         return True
-    if extension in CSV_SUFFIXES:
+    if extension in Csv.suffixes:
         return False
     return not all(layout.fits()) or _words_per_line(layout) > 4 * layout.width
 
@@ -74,7 +75,7 @@ def _reads_like_prose(layout: Layout, extension: str) -> bool:
 def _is_no_column(header: str, layout: Layout, extension: str) -> bool:
     words = len(header.split())
     sentence = words > 2 and header.endswith((".", "!"))
-    if extension in CSV_SUFFIXES:
+    if extension in Csv.suffixes:
         return sentence or (words > 8 and not header.endswith(("?", ")")))
     if not _may_be_data(extension):
         return True

@@ -59,7 +59,7 @@ def _read(book: Workbook, source: InputFile) -> Iterator[Batch]:
     covers_last = sorted(filled, key=lambda sheet: _is_cover(book, sheet))
     sheet = _choose(book.sheets, covers_last, source.options.sheet)
     if sheet is None:
-        notes.append("The workbook holds no table: every sheet is empty.")
+        source.findings.note_empty("The workbook holds no table: every sheet is empty.")
         return
     source.findings.dialect["sheet"] = sheet.name
     if not source.options.sheet and (others := [each for each in filled if each is not sheet]):
@@ -70,7 +70,7 @@ def _read(book: Workbook, source: InputFile) -> Iterator[Batch]:
         records += len(batch)
         yield batch
     if not records:
-        notes.append(f"The sheet {sheet.name!r} holds no table: it has no rows below a header.")
+        source.findings.note_empty(f"The sheet {sheet.name!r} holds no table: it has no rows below a header.")
     if book.uncalculated:
         notes.append(
             f"Formulas without a stored result ({book.uncalculated:,}) are given as their text. "

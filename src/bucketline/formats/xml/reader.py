@@ -255,7 +255,7 @@ class _Document:
                 f"The file has {outside}. Leave the option out to detect the records."
             )
         if not records:
-            findings.notes.append("The XML holds no records.")
+            findings.note_empty("The XML holds no records.")
         if outside:
             findings.notes.append(
                 f"Read the records at {findings.dialect['record_path']}. Not read, because it is outside them: "
