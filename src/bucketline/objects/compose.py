@@ -14,8 +14,8 @@ from bucketline.objects.content_types import content_type_of
 from bucketline.objects.intermediates import WORKERS, staged
 from bucketline.objects.options import ComposeOptions
 from bucketline.storage.crc import joined_checksum
-from bucketline.storage.gcs.kms import NO_KEY, lacks_key, refuse_local_key, without_version
 from bucketline.storage.if_exists import IfExists, Write, WriteIntent, Writer, stable_id
+from bucketline.storage.kms import NO_KEY, lacks_key, refuse_local_key, without_version
 from bucketline.storage.locations import Address, resolve
 from bucketline.storage.store import ABSENT, Attributes, ObjectInfo, Store, checksum_of, holds
 from bucketline.storage.transfer import is_gcs

@@ -13,8 +13,8 @@ from bucketline.core.options import COMMON, NO_FLAG, ByteSize, Flag, HeaderText,
 from bucketline.objects.sign_options import Lifetime
 from bucketline.outbox.options import ForwardingOptions, OutboxFolder
 from bucketline.storage.connection import DISCOVERY_LIMIT, AccessOptions, Location, Place, scheme_of
-from bucketline.storage.gcs.kms import NO_KEY
 from bucketline.storage.if_exists import IfExists, WriteIntent
+from bucketline.storage.kms import NO_KEY
 from bucketline.storage.locations import Address
 from bucketline.storage.paths import checked_path
 

@@ -11,9 +11,9 @@ from bucketline.core.retry import rereading
 from bucketline.objects.content_types import content_type_of
 from bucketline.objects.options import PutOptions
 from bucketline.objects.payloads import Payload, payload_of
-from bucketline.storage.gcs.kms import NO_KEY
 from bucketline.storage.gcs.names import check_name
 from bucketline.storage.if_exists import IfExists, Write, WriteIntent, Writer, Written
+from bucketline.storage.kms import NO_KEY
 from bucketline.storage.locations import Address, resolve
 from bucketline.storage.store import Attributes, ObjectInfo, Readable, holds
 

@@ -13,8 +13,8 @@ from bucketline.objects.bulk import WORKERS, BulkStats, ObjectFailure, Rehearsab
 from bucketline.objects.options import RelocateOptions
 from bucketline.objects.relocation import Relocation
 from bucketline.objects.selection import Filter, folder_of, select
-from bucketline.storage.gcs.kms import refuse_local_key
 from bucketline.storage.if_exists import BulkWriter
+from bucketline.storage.kms import refuse_local_key
 from bucketline.storage.locations import resolve
 from bucketline.storage.store import ObjectInfo
 

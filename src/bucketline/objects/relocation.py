@@ -13,8 +13,8 @@ from bucketline.core.errors import AlreadyExists, BucketlineError, InvalidReques
 from bucketline.core.retry import rereading
 from bucketline.objects.content import ChunkReader, content_of, is_saved_as
 from bucketline.objects.content_types import content_type_of
-from bucketline.storage.gcs.kms import NO_KEY, lacks_key
 from bucketline.storage.if_exists import BulkWriter, Write, WriteIntent, stable_id
+from bucketline.storage.kms import NO_KEY, lacks_key
 from bucketline.storage.local.open_files import being_written
 from bucketline.storage.locations import Address
 from bucketline.storage.store import ABSENT, CHUNK_BYTES, ObjectInfo, checksum_of, find, holds

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from bucketline.core.errors import NotFound, PreconditionFailed
 from bucketline.core.retry import rereading
-from bucketline.storage.gcs.kms import key_for_copy
+from bucketline.storage.kms import key_for_copy
 from bucketline.storage.store import ABSENT, CannotMove, ObjectInfo, Store
 
 if TYPE_CHECKING:

@@ -25,10 +25,10 @@ from bucketline.storage.gcs.conflicts import (
     look_after_move,
 )
 from bucketline.storage.gcs.download import GcsDownload
-from bucketline.storage.gcs.kms import without_version
 from bucketline.storage.gcs.names import check_name
 from bucketline.storage.gcs.requests import Attempted, ConflictReported, Refused, Requests
 from bucketline.storage.gcs.upload import Upload
+from bucketline.storage.kms import without_version
 from bucketline.storage.store import (
     ABSENT,
     WRITE_ID,
