@@ -16,6 +16,7 @@ from bucketline.core.options import Options
 from bucketline.core.results import Envelope, Result, to_json
 from bucketline.storage.connection import AccessOptions
 from bucketline.storage.credentials import JSON_VARIABLE, is_pasted_json
+from bucketline.storage.locations import bucket_of
 
 OptionsT = TypeVar("OptionsT", bound=Options)
 ResultT = TypeVar("ResultT", bound=Result)
@@ -74,7 +75,7 @@ class Command(Generic[OptionsT, ResultT]):
             terminal.log.debug("The traceback:", exc_info=True)
             outcome = _as_bucketline_error(error)
         if as_json:
-            bucket = options.bucket_name() if isinstance(options, AccessOptions) else None
+            bucket = bucket_of(options) if isinstance(options, AccessOptions) else None
             sys.stdout.buffer.write(to_json(envelope.wrap(outcome, bucket=bucket)) + b"\n")
         failure = outcome if isinstance(outcome, BucketlineError) else outcome.failure()
         if failure:

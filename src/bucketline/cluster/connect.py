@@ -17,7 +17,7 @@ def unshared(location: str) -> str:
 
 def refuse_unshared(options: ClusterOptions, *places: Address | None) -> None:
     for place in places if options.scheduler else ():
-        if place and place.is_local:
+        if place and not place.store.is_shared:
             raise UsageError(f"{unshared(place.url)} Use a gs:// location, or leave out --scheduler.")
 
 

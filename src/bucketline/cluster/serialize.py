@@ -7,12 +7,12 @@ from typing import Any
 
 from pydantic import SecretStr
 
-from bucketline.core.errors import UsageError
-from bucketline.storage.connection import Access, Connection
+from bucketline.storage.access import Access
+from bucketline.storage.connection import Connection
 from bucketline.storage.credentials import Credentials
-from bucketline.storage.gcs.client import credentials_in_use
-from bucketline.storage.gcs.credential_sources import read_json_file
-from bucketline.storage.gcs.store import GcsStore
+from bucketline.storage.reference import StoreRef
+from bucketline.storage.registry import open_store
+from bucketline.storage.store import Store
 
 
 def pack(task: Callable[[], object], *, send_credentials: bool) -> io.BytesIO:
@@ -28,11 +28,10 @@ class _Packer(pickle.Pickler):
         self._send_credentials = send_credentials
 
     def reducer_override(self, value: object) -> Any:
-        if isinstance(value, GcsStore):
-            credentials = _sent(value.access) if self._send_credentials else _left_to_worker(value.access)
-            settings = {**dict(value.access), "endpoint": value.transport.endpoint, "credentials": credentials}
-            return _reopen, (value.bucket, settings)
-        # A task reaches GCS through its stores alone, so it has no use for these.
+        if isinstance(value, Store):
+            credentials = value.credentials_to_send() if self._send_credentials else _left_to_worker(value.access)
+            return _reopen, (value.reference().without_identity(), credentials, value.access.retry_for)
+        # A task reaches objects through its stores alone, so it has no use for these.
         if isinstance(value, Credentials | Connection) or (isinstance(value, SecretStr) and not self._send_credentials):
             return _nothing, ()
         return NotImplemented
@@ -44,21 +43,9 @@ def _left_to_worker(access: Access) -> dict[str, Any] | None:
     return given.model_dump(include={"impersonate", "delegates", "scopes"}) if given and given.impersonate else None
 
 
-def _sent(access: Access) -> dict[str, Any] | None:
-    if (credentials := credentials_in_use(access)) is None:
-        return None
-    if credentials.is_default:
-        raise UsageError(
-            "This machine's own service account cannot be sent to workers. "
-            "Pass --credentials FILE, or leave out --send-credentials."
-        )
-    if path := credentials.key_file:
-        return {**dict(credentials), "key_file": None, "key_json": read_json_file(path, f"the credentials file {path}")}
-    return dict(credentials)
-
-
-def _reopen(bucket: str, settings: dict[str, Any]) -> GcsStore:
-    return GcsStore(bucket, Access.parse(settings))
+def _reopen(reference: StoreRef, credentials: dict[str, Any] | None, retry_for: float) -> Store:
+    access = reference.access(credentials=credentials, retry_for=retry_for)
+    return open_store(reference.scheme, reference.bucket, access)
 
 
 def _nothing() -> None:

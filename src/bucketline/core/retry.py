@@ -20,10 +20,15 @@ LONGEST_CONFLICT_WAIT = 0.25
 log = logging.getLogger(__name__)
 
 
+def backoff(earlier_waits: int, first: float, longest: float, *, jitter: float = 0.0) -> float:
+    """Seconds to wait: `first`, doubled each time up to `longest`, less a random share of at most `jitter`."""
+    doubled = first * 2.0 ** min(earlier_waits, 64)  # An outage can outlast the range of a float.
+    return min(doubled, max(longest, first)) * random.uniform(1 - jitter, 1)
+
+
 def retrying(attempt: Callable[[], T], *, seconds: float) -> T:
     """Repeat `attempt` while it raises Unavailable, for `seconds` from its first failure."""
     give_up_at = None
-    wait = FIRST_WAIT
     attempts = 0
     while True:
         deadline.check()
@@ -34,12 +39,11 @@ def retrying(attempt: Callable[[], T], *, seconds: float) -> T:
             # A deadline ends a transfer by breaking its socket, which must not pass for an outage.
             deadline.check()
             give_up_at = give_up_at or time.monotonic() + seconds
-            pause = wait * random.uniform(0.7, 1)
+            pause = backoff(attempts - 1, FIRST_WAIT, LONGEST_WAIT, jitter=0.3)
             if time.monotonic() + pause > give_up_at:
                 raise type(fault)(f"{fault} Gave up after attempt {attempts}; try again later.") from None
             log.debug("%s Retrying in %.1f s.", fault, pause)
         deadline.sleep(pause)
-        wait = min(wait * 2, LONGEST_WAIT)
 
 
 def rereading(transfer: Callable[[], T]) -> T:
@@ -56,6 +60,6 @@ def rounds(count: int) -> Iterator[int]:
     """The rounds of a loop that follows conflicts, with a random and growing pause between them."""
     for number in range(count):
         if number:
-            deadline.sleep(min(FIRST_CONFLICT_WAIT * 2**number, LONGEST_CONFLICT_WAIT) * random.random())
+            deadline.sleep(backoff(number, FIRST_CONFLICT_WAIT, LONGEST_CONFLICT_WAIT, jitter=1))
         deadline.check()
         yield number

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable
 from contextvars import ContextVar
 from typing import TypeVar
 
-from bucketline.core import deadline
+from bucketline.core import deadline, retry
 from bucketline.core.errors import BucketlineError, StateError, UsageError
 
 T = TypeVar("T")
@@ -22,11 +22,12 @@ class Backoff:
     def __init__(self, interval: float) -> None:
         self._interval = interval
         self._longest = max(LONGEST_BACKOFF, interval)
-        self._rests: dict[Hashable, tuple[float, float]] = {}
+        self._rests: dict[Hashable, tuple[int, float]] = {}
+        """How often each item has failed, and when its rest ends."""
 
     def failed(self, item: Hashable) -> None:
-        length = min(self._rests[item][0] * 2, self._longest) if item in self._rests else self._interval
-        self._rests[item] = (length, time.monotonic() + length)
+        failures = self._rests[item][0] if item in self._rests else 0
+        self._rests[item] = (failures + 1, time.monotonic() + retry.backoff(failures, self._interval, self._longest))
 
     def is_backing_off(self, item: Hashable) -> bool:
         return item in self._rests and time.monotonic() < self._rests[item][1]

@@ -9,16 +9,15 @@ from bucketline.core.errors import InvalidRequest, NotFound, UsageError
 from bucketline.core.operation import operation
 from bucketline.core.pools import Pool
 from bucketline.core.results import Result
-from bucketline.objects.content import ChunkReader, Chunks, content_of
+from bucketline.objects.content import ChunkReader, Chunks, stored
 from bucketline.objects.content_types import content_type_of
 from bucketline.objects.intermediates import WORKERS, staged
 from bucketline.objects.options import ComposeOptions
 from bucketline.storage.crc import joined_checksum
 from bucketline.storage.if_exists import IfExists, Write, WriteIntent, Writer, stable_id
-from bucketline.storage.kms import NO_KEY, lacks_key, refuse_local_key, without_version
+from bucketline.storage.kms import NO_KEY, lacks_key, refuse_unusable_key, without_version
 from bucketline.storage.locations import Address, resolve
 from bucketline.storage.store import ABSENT, Attributes, ObjectInfo, Store, checksum_of, holds
-from bucketline.storage.transfer import is_gcs
 
 log = logging.getLogger(__name__)
 
@@ -59,11 +58,12 @@ def compose(options: ComposeOptions) -> ComposeResult:
         def attempt(key: str, generation: int) -> ObjectInfo:
             if generation != ABSENT and any(part.key == key and part.generation != generation for part in parts):
                 raise NotFound(f"{dest.url} changed while it was being appended to, so it was left alone. Run again.")
-            if is_gcs(store):
-                own_id = write_id(size, joined_checksum(store, pieces))
+            own_id = write_id(size, joined_checksum(store, pieces)) if store.keeps_attributes else None
+            if store.compose_limit:
                 return store.compose(pieces, key, if_generation=generation, attributes=attributes, write_id=own_id)
             with closing(_joined(store, pieces)) as chunks:
-                return store.put(key, ChunkReader(chunks), if_generation=generation)
+                content = ChunkReader(chunks)
+                return store.put(key, content, if_generation=generation, attributes=attributes, write_id=own_id)
 
         write = Write(intent, attempt, has_content, first_try=options.intent is None, is_own=is_own)
         written = Writer(store, options.if_exists).write(dest.key, write)
@@ -81,7 +81,7 @@ def _locations(options: ComposeOptions) -> tuple[list[Address], Address]:
     dest = resolve(options.dest, options, beside=places[0])
     if dest.is_folder:
         raise UsageError(f"{dest.url} is a folder, and compose writes one object. Add the object's name.")
-    refuse_local_key(dest, options.kms_key)
+    refuse_unusable_key(dest, options.kms_key)
     sources = [resolve(place, options, beside=options.dest) for place in places]
     if stranger := next((source for source in sources if not source.shares_namespace(dest)), None):
         raise UsageError(f"{stranger.url} and {dest.url} are not in one bucket, which compose needs. Copy it first.")
@@ -131,4 +131,4 @@ def _kms_key(parts: Sequence[ObjectInfo], dest: Address, asked: str | None) -> s
 
 def _joined(store: Store, parts: Sequence[ObjectInfo]) -> Chunks:
     for part in parts:
-        yield from content_of(store, part)
+        yield from stored(store, part)

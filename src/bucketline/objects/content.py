@@ -14,19 +14,23 @@ Chunks = Generator[bytes, None, None]
 
 
 class ChunkReader:
-    """Chunks as the stream that a folder store writes, which takes pieces of any size."""
+    """Chunks as the stream that a store writes."""
 
     def __init__(self, chunks: Iterator[bytes]) -> None:
         self._chunks = filter(None, chunks)
+        self._chunk, self._start = b"", 0
 
     def read(self, size: int, /) -> bytes:
-        return next(self._chunks, b"")
+        if self._start >= len(self._chunk):
+            self._chunk, self._start = next(self._chunks, b""), 0
+        self._start += size
+        return self._chunk[self._start - size : self._start]
 
 
 def content_of(store: Store, info: ObjectInfo, *, file_name: str = "") -> Chunks:
     """Verified once it has ended. A file whose name promises gzip gets gzip."""
     if info.content_encoding != "gzip":
-        return _stored(store, info)
+        return stored(store, info)
     if file_name.lower().endswith((".gz", ".tgz")):
         with closing(_decoded(store, info)) as inside:
             if not next(inside, b"").startswith(_GZIP_MAGIC):
@@ -49,7 +53,7 @@ def is_saved_as(store: Store, info: ObjectInfo, folder: Store, file: ObjectInfo)
     return rereading(measure) == (file.size, checksum_of(folder, file))
 
 
-def _stored(store: Store, info: ObjectInfo) -> Chunks:
+def stored(store: Store, info: ObjectInfo) -> Chunks:
     with store.open(info) as download:
         yield from download.chunks()
 

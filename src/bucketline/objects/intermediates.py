@@ -5,19 +5,14 @@ import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
-from typing import TYPE_CHECKING
 
 from bucketline.core import deadline
 from bucketline.core.errors import BucketlineError, PermissionDenied, Stopped, Unavailable
 from bucketline.core.pools import Pool
 from bucketline.storage.locations import STATE_FOLDER, Address
 from bucketline.storage.store import ABSENT, Attributes, ObjectInfo, Store, find, objects_under
-from bucketline.storage.transfer import discard, is_gcs
+from bucketline.storage.transfer import discard
 
-if TYPE_CHECKING:
-    from bucketline.storage.gcs.store import GcsStore
-
-PARTS_A_REQUEST = 32
 WORKERS = 32
 ABANDONED_AFTER = timedelta(days=1)
 CLEAN_UP_SECONDS = 3
@@ -30,7 +25,7 @@ log = logging.getLogger(__name__)
 def staged(dest: Address, parts: Sequence[ObjectInfo], attributes: Attributes) -> Iterator[Sequence[ObjectInfo]]:
     """The same bytes in few enough objects for one request."""
     store = dest.store
-    if not is_gcs(store) or len(parts) <= PARTS_A_REQUEST:
+    if not store.compose_limit or len(parts) <= store.compose_limit:
         yield parts
         return
     folder, slash, _ = dest.key.rpartition("/")
@@ -38,7 +33,7 @@ def staged(dest: Address, parts: Sequence[ObjectInfo], attributes: Attributes) -
     _remove_abandoned(store, stages)
     stage = _Stage(store, f"{stages}{uuid.uuid4().hex}/", attributes)
     try:
-        while len(parts) > PARTS_A_REQUEST:
+        while len(parts) > store.compose_limit:
             parts = stage.join_in_groups(parts)
         yield parts
     finally:
@@ -56,7 +51,7 @@ def _remove_abandoned(store: Store, stages: str) -> None:
 class _Stage:
     """Intermediates live under the state folder, where no pattern or load takes them for data."""
 
-    def __init__(self, store: "GcsStore", folder: str, attributes: Attributes) -> None:
+    def __init__(self, store: Store, folder: str, attributes: Attributes) -> None:
         self._store = store
         self._folder = folder
         self._attributes = attributes
@@ -66,7 +61,8 @@ class _Stage:
         self._failure: BucketlineError | None = None
 
     def join_in_groups(self, parts: Sequence[ObjectInfo]) -> list[ObjectInfo]:
-        groups = (parts[start : start + PARTS_A_REQUEST] for start in range(0, len(parts), PARTS_A_REQUEST))
+        limit = self._store.compose_limit
+        groups = (parts[start : start + limit] for start in range(0, len(parts), limit))
         with Pool(WORKERS) as pool:
             joined = list(filter(None, pool.in_order(self._join, groups)))
         if self._failure:

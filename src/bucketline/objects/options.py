@@ -16,6 +16,7 @@ from bucketline.storage.connection import DISCOVERY_LIMIT, AccessOptions, Locati
 from bucketline.storage.if_exists import IfExists, WriteIntent
 from bucketline.storage.kms import NO_KEY
 from bucketline.storage.locations import Address
+from bucketline.storage.masks import Masks
 from bucketline.storage.paths import checked_path
 
 
@@ -44,7 +45,6 @@ def _kms_key(name: str) -> str:
 
 
 KmsKey = Annotated[Annotated[str, AfterValidator(_kms_key)] | None, Flag(metavar="KEY")]
-Masks = Annotated[Sequence[str] | str, AfterValidator(_listed), Flag(metavar="MASK")]
 LocalTarget = Annotated[str | Path, BeforeValidator(_not_blank), AfterValidator(_local_target)]
 StorageClass = Annotated[
     Literal["STANDARD", "NEARLINE", "COLDLINE", "ARCHIVE"],

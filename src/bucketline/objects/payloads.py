@@ -13,7 +13,7 @@ from bucketline.core.exact_json import exact_json
 from bucketline.objects import pipes
 from bucketline.objects.content_types import UNKNOWN
 from bucketline.objects.options import PutOptions
-from bucketline.storage.local.store import FolderStore
+from bucketline.storage.locations import local_address
 from bucketline.storage.store import CHUNK_BYTES, Checksum, Readable, checksum_of, start_of
 
 REPLAYABLE_BYTES = 16 << 20
@@ -53,16 +53,17 @@ class File:
     content_type = UNKNOWN
 
     def __init__(self, path: Path) -> None:
-        self._info = FolderStore().stat(str(path.resolve()))
+        file = local_address(str(path.resolve()))
+        self._store, self._info = file.store, file.store.stat(file.key)
 
     def open(self) -> AbstractContextManager[Readable]:
-        return FolderStore().open(self._info)
+        return self._store.open(self._info)
 
     def size(self) -> int:
         return self._info.size
 
     def checksum(self) -> str:
-        return checksum_of(FolderStore(), self._info)
+        return checksum_of(self._store, self._info)
 
 
 class Stream:

@@ -11,9 +11,8 @@ from bucketline.core.retry import rereading
 from bucketline.objects.content_types import content_type_of
 from bucketline.objects.options import PutOptions
 from bucketline.objects.payloads import Payload, payload_of
-from bucketline.storage.gcs.names import check_name
 from bucketline.storage.if_exists import IfExists, Write, WriteIntent, Writer, Written
-from bucketline.storage.kms import NO_KEY
+from bucketline.storage.kms import NO_KEY, refuse_unusable_key
 from bucketline.storage.locations import Address, resolve
 from bucketline.storage.store import Attributes, ObjectInfo, Readable, holds
 
@@ -92,8 +91,9 @@ def _destination(options: PutOptions) -> Address:
         if options.file is None:
             raise UsageError(f"{dest.url} is a folder, and this content has no name. Add the object's name.")
         dest = dest.child(options.file.name)
-    if not dest.is_local:
-        check_name(dest.key)
+    if not dest.is_local:  # A file may have any name that its disk takes, and keeps no attribute.
+        dest.store.check_name(dest.key)
+        refuse_unusable_key(dest, options.kms_key)
     return dest
 
 
@@ -124,10 +124,10 @@ def _describe(written: Written, attributes: Attributes) -> PutResult:
 
 
 def _signed(result: PutResult, address: Address, seconds: int) -> PutResult:
-    from bucketline.objects.sign import signed_url  # Signing is slow to import.
+    from bucketline.objects.sign import signed_url  # Most uploads are not signed.
 
     try:
-        result.signed_url, result.signed_url_expiry = signed_url(address, "GET", seconds), seconds
+        result.signed_url, result.signed_url_expiry = signed_url(address, "GET", seconds).url, seconds
     except BucketlineError as error:
         log.warning("%s is stored, but has no signed URL. %s", address.url, error)
         result.signed_url_error = str(error)

@@ -18,7 +18,8 @@ from bucketline.outbox.outbox import Outbox
 from bucketline.outbox.pending import PendingWrite
 from bucketline.storage.if_exists import WriteIntent, Written
 from bucketline.storage.locations import Address
-from bucketline.storage.reference import StoreRef, route_to
+from bucketline.storage.reference import StoreRef
+from bucketline.storage.registry import route_to
 from bucketline.storage.store import CHUNK_BYTES, Attributes, Store
 
 log = logging.getLogger(__name__)

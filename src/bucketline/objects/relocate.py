@@ -12,9 +12,9 @@ from bucketline.core.operation import operation
 from bucketline.objects.bulk import WORKERS, BulkStats, ObjectFailure, Rehearsable, summary_of, work_through
 from bucketline.objects.options import RelocateOptions
 from bucketline.objects.relocation import Relocation
-from bucketline.objects.selection import Filter, folder_of, select
+from bucketline.objects.selection import Filter, select
 from bucketline.storage.if_exists import BulkWriter
-from bucketline.storage.kms import refuse_local_key
+from bucketline.storage.kms import refuse_unusable_key
 from bucketline.storage.locations import resolve
 from bucketline.storage.store import ObjectInfo
 
@@ -64,8 +64,8 @@ def plan(options: RelocateOptions, *, moves: bool) -> tuple[Relocation, Iterator
     refuse_unshared(options, source, dest)
     source, chosen = source.as_literal() if options.literal else source, Filter(options)
     writer = BulkWriter(dest.store, options.if_exists)
-    job = Relocation(source, dest, folder_of(source), moves, writer, options.dry_run, options.kms_key)
-    refuse_local_key(dest, options.kms_key)
+    job = Relocation(source, dest, source.folder, moves, writer, options.dry_run, options.kms_key)
+    refuse_unusable_key(dest, options.kms_key)
     if dest.is_folder:
         dest.as_target_folder()
     if job.is_bulk:

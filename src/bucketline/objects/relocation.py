@@ -9,16 +9,15 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from bucketline.core.errors import AlreadyExists, BucketlineError, InvalidRequest, NotFound, PermissionDenied
+from bucketline.core.errors import AlreadyExists, BucketlineError, InvalidRequest, NotFound
 from bucketline.core.retry import rereading
 from bucketline.objects.content import ChunkReader, content_of, is_saved_as
 from bucketline.objects.content_types import content_type_of
 from bucketline.storage.if_exists import BulkWriter, Write, WriteIntent, stable_id
 from bucketline.storage.kms import NO_KEY, lacks_key
-from bucketline.storage.local.open_files import being_written
 from bucketline.storage.locations import Address
-from bucketline.storage.store import ABSENT, CHUNK_BYTES, ObjectInfo, checksum_of, find, holds
-from bucketline.storage.transfer import copy_object, discard, move_object, one_identity
+from bucketline.storage.store import ABSENT, CHUNK_BYTES, KeyRefused, ObjectInfo, checksum_of, find, holds
+from bucketline.storage.transfer import copies_on_server, copy_object, discard, move_object
 
 log = logging.getLogger(__name__)
 
@@ -53,9 +52,9 @@ class Relocation:
 
     def is_in_dest(self, info: ObjectInfo) -> bool:
         """Whether a destination inside the source already holds this, so that it must not go deeper still."""
-        if self.source.is_local != self.dest.is_local:
+        if self.source.store.scheme != self.dest.store.scheme:
             return False
-        folder, dest = self._real(self.folder), self._real(self.dest.key)
+        folder, dest = self.dest.store.canonical(self.folder), self.dest.store.canonical(self.dest.key)
         inside = len(dest) > len(folder) and (folder + info.key[len(self.folder) :]).startswith(dest)
         return inside and self._dest_store_has(info)
 
@@ -64,8 +63,9 @@ class Relocation:
         if self._is_itself(info, key):
             return False
         self._refuse_landing_in_source(info, key)
-        if self.moves and self.source.is_local and being_written([info.key]):  # The rest of it would be lost.
-            raise BucketlineError(f"{info.key} is still being written, so it stays. Run again once it is closed.")
+        if self.moves and self.source.store.being_written([info.key]):  # The rest of it would be lost.
+            url = self.source.store.url(info.key)
+            raise BucketlineError(f"{url} is still being written, so it stays. Run again once it is closed.")
         # The id follows from what is copied, so any later run knows this copy, whatever name it was given.
         edited = info.updated if self.writer.if_exists == "overwrite" else None
         write_id = stable_id(self.source.store.url(info.key), info.generation, edited, key)
@@ -87,18 +87,18 @@ class Relocation:
 
     def _transfer(self, info: ObjectInfo, write_id: str, key: str, generation: int) -> ObjectInfo:
         origin, target = self.source.store, self.dest.store
-        if self.source.is_local and not self.dest.is_local:
+        if target.keeps_attributes and not origin.keeps_attributes:
             info = replace(info, content_type=content_type_of(key, info.key))
         with self._memory_for(info):
-            if self.dest.is_local and info.content_encoding == "gzip":
+            if info.content_encoding == "gzip" and not target.keeps_attributes:
                 return self._unpack(info, key, generation)
             transfer = move_object if self.moves else copy_object
             try:
                 return transfer(
                     origin, info, target, key, if_generation=generation, write_id=write_id, kms_key=self.kms_key
                 )
-            except (InvalidRequest, PermissionDenied) as refusal:
-                if self.kms_key or not info.kms_key_name or "KMS" not in str(refusal):
+            except KeyRefused as refusal:
+                if self.kms_key or not info.kms_key_name:
                     raise
                 raise type(refusal)(
                     f"{refusal} If the source's key cannot be used there, give another with --kms-key KEY, "
@@ -123,13 +123,13 @@ class Relocation:
         return info
 
     def _memory_for(self, info: ObjectInfo) -> AbstractContextManager[object]:
-        uploads = not self.dest.is_local and not one_identity(self.source.store, self.dest.store)
+        uploads = not self.dest.is_local and not copies_on_server(self.source.store, self.dest.store)
         return _large_transfers if uploads and info.size > CHUNK_BYTES else nullcontext()
 
     def _is_copy(self, info: ObjectInfo, other: ObjectInfo) -> bool:
-        if not self.dest.is_local and lacks_key(other, info, self.kms_key):
+        if self.dest.store.can_encrypt and lacks_key(other, info, self.kms_key):
             return False
-        if self.dest.is_local or (info.content_encoding == "gzip" and other.content_encoding != "gzip"):
+        if info.content_encoding == "gzip" and other.content_encoding != "gzip":
             return is_saved_as(self.source.store, info, self.dest.store, other)
         return holds(self.dest.store, other, info.size, lambda: checksum_of(self.source.store, info))
 
@@ -143,9 +143,9 @@ class Relocation:
 
     def _refuse_landing_in_source(self, info: ObjectInfo, key: str) -> None:
         """From a/ to its parent, a/a/x would become a/x: it could replace a source, or be moved a second time."""
-        if not self.is_bulk or self.source.is_local != self.dest.is_local:
+        if not self.is_bulk or self.source.store.scheme != self.dest.store.scheme:
             return
-        folder, dest, landing = self._real(self.folder), self._real(self.dest.key), self._real(key)
+        folder, dest, landing = map(self.dest.store.canonical, (self.folder, self.dest.key, key))
         set_aside = len(dest) > len(folder) and dest.startswith(folder) and landing.startswith(dest)
         if landing.startswith(folder) and not set_aside and self._dest_store_has(info):
             raise InvalidRequest(
@@ -157,12 +157,5 @@ class Relocation:
         """Whether both sides see this very object. Two endpoints can lead to one bucket."""
         if self.source.shares_namespace(self.dest):
             return True
-        twin = find(self.dest.store, info.key) if self.source.store.bucket == self.dest.store.bucket else None
+        twin = find(self.dest.store, info.key) if self.source.store.url("") == self.dest.store.url("") else None
         return twin is not None and twin.generation == info.generation
-
-    def _real(self, key: str) -> str:
-        """A local path with the links among its folders followed."""
-        if not self.dest.is_local:
-            return key
-        folder, _, name = key.rpartition("/")
-        return os.path.join(os.path.realpath(folder or "/"), name)

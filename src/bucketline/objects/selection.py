@@ -28,12 +28,6 @@ class Filter:
         return self.masks.accepts(relative) and self.metadata.items() <= (info.metadata or {}).items()
 
 
-def folder_of(source: Address) -> str:
-    """What names are relative to: the folder itself, or the last folder before a pattern's first wildcard."""
-    folder, slash, _ = source.pattern().prefix.rpartition("/")
-    return folder + slash
-
-
 def require_folder(folder: Address) -> None:
     """A bucket has no folders to miss, but a missing local one is most likely a slip."""
     if folder.is_local and not os.path.isdir(folder.key):
@@ -42,14 +36,14 @@ def require_folder(folder: Address) -> None:
 
 def select(source: Address, chosen: Filter) -> Iterator[ObjectInfo]:
     """The files of a folder or pattern that pass the filter. State is left out unless the source is inside it."""
-    if chosen.metadata and source.is_local:
-        raise UsageError(f"{source.url} is local, and files have no metadata to match. Use --include.")
-    require_folder(replace(source, key=folder_of(source)))
+    if chosen.metadata and not source.store.keeps_attributes:
+        raise UsageError(f"The files in {source.url} have no metadata to match. Use --include.")
+    require_folder(replace(source, key=source.folder))
     return _selected(source, chosen)
 
 
 def _selected(source: Address, chosen: Filter) -> Iterator[ObjectInfo]:
-    folder, pattern, met_state = folder_of(source), source.pattern(), False
+    folder, pattern, met_state = source.folder, source.pattern(), False
     met_file = False
     for info in _candidates(source, chosen):
         relative = info.key[len(folder) :]

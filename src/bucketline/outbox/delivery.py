@@ -1,7 +1,6 @@
 """Sending parcels, on threads that keep trying until the store takes or refuses each."""
 
 import logging
-import random
 import threading
 from collections import deque
 from collections.abc import Callable
@@ -17,6 +16,7 @@ from bucketline.core.errors import (
     Unavailable,
     disk_error,
 )
+from bucketline.core.retry import backoff
 from bucketline.outbox.pending import Entry, PendingWrite
 from bucketline.storage.if_exists import IfExists, Write, Writer, Written
 from bucketline.storage.store import ABSENT, CHUNK_BYTES, Checksum, ObjectInfo, Store, holds
@@ -175,15 +175,15 @@ class UploadPool:
         return outcome
 
     def _outlast_outage(self, entry: Entry) -> Outcome:
-        wait = FIRST_WAIT
+        waits = 0
         while isinstance(outcome := self._sender.attempt(entry.parcel), Unavailable):
             log.debug("%s", outcome)
             with self._lock:
                 self._active[entry] = outcome
                 if not self._stopping:
-                    self._recovered.wait(wait * random.uniform(0.7, 1))
+                    self._recovered.wait(backoff(waits, FIRST_WAIT, LONGEST_WAIT, jitter=0.3))
             deadline.check()
-            wait = min(wait * 2, LONGEST_WAIT)
+            waits += 1
         return outcome
 
 

@@ -28,6 +28,7 @@ from bucketline.outbox.outbox import Outbox
 from bucketline.outbox.refusals import OVERTAKEN, retry_refused
 from bucketline.outbox.schema import REJECTED_FOLDER, database_path, outbox_folder
 from bucketline.storage.reference import StoreRef
+from bucketline.storage.registry import reopen
 
 log = logging.getLogger(__name__)
 
@@ -180,7 +181,7 @@ def _couriers(
     stores = {}
     for number, route in routes.items():
         try:
-            stores[number] = route.open(options.credentials)
+            stores[number] = reopen(route, options.credentials)
         except (UsageError, AuthenticationFailed) as unusable:
             failures.append(AuthenticationFailed(f"The entries for {route.url('')} are kept. {unusable}"))
             log.warning("%s", failures[-1])

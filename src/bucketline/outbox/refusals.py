@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 
 from bucketline.core.errors import BucketlineError
+from bucketline.core.retry import backoff
 from bucketline.outbox.database import AMONG, Database, listed
 
 FIRST_WAIT = 1.0
@@ -28,13 +29,13 @@ class Refusals:
         """Of writes that have ever been refused, each counted once."""
         self.withdrawn = 0
         self._entries: set[int] = set()
-        self._wait = FIRST_WAIT
+        self._retries = 0
         self._since = 0.0
 
     def add(self, entry: int, error: BucketlineError) -> bool:
         """True the first time."""
         if not self._entries:
-            self._wait, self._since = FIRST_WAIT, time.monotonic()
+            self._retries, self._since = 0, time.monotonic()
         self.last, is_new = error, entry not in self._entries
         self._entries.add(entry)
         self.count += is_new
@@ -55,11 +56,11 @@ class Refusals:
         return len(self._entries)
 
     def is_due(self) -> bool:
-        wait = max(self._wait, len(self._entries) / RETRIES_A_SECOND)
+        wait = max(backoff(self._retries, FIRST_WAIT, LONGEST_WAIT), len(self._entries) / RETRIES_A_SECOND)
         return bool(self._entries) and time.monotonic() > self._since + wait
 
     def retried(self) -> None:
-        self._wait, self._since = min(self._wait * 2, LONGEST_WAIT), time.monotonic()
+        self._retries, self._since = self._retries + 1, time.monotonic()
 
 
 def retry_refused(database: Database, routes: Sequence[int], folder: str = "") -> None:

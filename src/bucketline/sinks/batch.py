@@ -20,7 +20,6 @@ from bucketline.sinks.options import BatchSinkOptions
 from bucketline.sinks.records import Reject, json_line
 from bucketline.sinks.sink import Sink
 from bucketline.storage.connection import Location
-from bucketline.storage.gcs.names import check_name
 from bucketline.storage.if_exists import WriteIntent
 from bucketline.storage.locations import resolve
 from bucketline.storage.store import Attributes
@@ -140,7 +139,7 @@ class BatchSink(Sink):
     def _name(self, partition: str, intent: WriteIntent) -> str:
         unique = uuid.UUID(intent.part("name").write_id, version=4)
         key = batch_key(self._folder, self._options.object_prefix, partition, _time_of(intent), JSON_LINES, unique)
-        check_name(key)
+        self._folder.store.check_name(key)
         return key
 
     def _seal_all(self) -> None:

@@ -19,7 +19,6 @@ from bucketline.sinks.records import Reject, as_bytes, json_line
 from bucketline.sinks.sink import Sink
 from bucketline.sinks.transaction import Transaction
 from bucketline.storage.connection import Location
-from bucketline.storage.gcs.names import check_name
 from bucketline.storage.if_exists import WriteIntent
 from bucketline.storage.locations import is_state, resolve
 from bucketline.storage.store import Attributes
@@ -152,7 +151,7 @@ class MessageSink(Sink):
                 "or a segment that is ., .. or _bucketline."
             )
         try:
-            check_name(full_name := self._folder.child(name).key)
+            self._folder.store.check_name(full_name := self._folder.child(name).key)
         except InvalidRequest as illegal:
             raise BadData(str(illegal)) from None
         return full_name

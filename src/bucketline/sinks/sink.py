@@ -23,7 +23,7 @@ from bucketline.sinks.options import SinkOptions
 from bucketline.sinks.records import Reject
 from bucketline.storage.if_exists import Written
 from bucketline.storage.locations import Address
-from bucketline.storage.reference import route_to
+from bucketline.storage.registry import route_to
 
 LISTED_KEYS = 1000
 

@@ -3,19 +3,19 @@
 import os
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, Self
 
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
-from bucketline.core.errors import UsageError
-from bucketline.core.options import COMMON, NO_FLAG, Duration, Flag, Options, base_folder
-from bucketline.storage.credentials import Account, Credentials
+from bucketline.core.options import NO_FLAG, Flag, Options, base_folder
+from bucketline.storage.access import Access
 from bucketline.storage.paths import checked_path
+from bucketline.storage.reference import DEFAULT_SCHEME, LOCAL_SCHEME, url_in
+from bucketline.storage.registry import STORES, store_class
 
 DISCOVERY_LIMIT = 10_000
 
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://")
-_BUCKET = re.compile(r"[a-z0-9][a-z0-9._-]{1,220}[a-z0-9]")
 
 
 def scheme_of(text: str) -> str | None:
@@ -27,19 +27,47 @@ def is_plain_loopback(url: str) -> bool:
     return re.match(r"http://(127\.0\.0\.1|localhost|\[::1\])(:\d+)?(/|$)", url) is not None
 
 
-def split_url(url: str) -> tuple[str, str]:
-    """The bucket and key of `gs://bucket/key`. The key is data, so nothing in it is decoded."""
-    if (scheme := scheme_of(url)) != "gs":
-        raise ValueError(f"{scheme}:// is not supported here. Write gs://bucket/key or a local path.")
-    bucket, _, key = url[len("gs://") :].partition("/")
-    return checked_bucket(bucket), key
+def is_store_url(text: str) -> bool:
+    return (scheme := scheme_of(text)) is not None and scheme in STORES
 
 
-def checked_bucket(name: str) -> str:
-    if not _BUCKET.fullmatch(name):
-        shown = "That" if ":" in name else repr(name)  # What follows a colon may be a password.
-        raise ValueError(f"{shown} is not a bucket name: use 3 or more of a-z, 0-9, '-', '_' and '.'.")
-    return name
+class Url(NamedTuple):
+    """A place in a store that has not been opened. The key is data, so nothing in it is decoded."""
+
+    scheme: str
+    bucket: str | None
+    """None for a local path."""
+    key: str
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """`scheme://bucket/key`. Raises ValueError."""
+        if (scheme := scheme_of(text)) is None or scheme not in STORES:
+            forms = ", ".join(f"{name}://bucket/key" for name in STORES.names())
+            raise ValueError(f"{scheme}:// is not supported here. Write {forms} or a local path.")
+        bucket, _, key = text[len(f"{scheme}://") :].partition("/")
+        return cls.in_bucket(bucket, key, scheme)
+
+    @classmethod
+    def in_bucket(cls, bucket: str, key: str = "", scheme: str = DEFAULT_SCHEME) -> Self:
+        """Raises ValueError."""
+        store_class(scheme).check_bucket(bucket)
+        return cls(scheme, bucket, key)
+
+    @classmethod
+    def local(cls, path: str) -> Self:
+        return cls(LOCAL_SCHEME, None, path)
+
+    def at(self, key: str) -> Self:
+        return self._replace(key=key)
+
+    def __str__(self) -> str:
+        return url_in(self.scheme, self.bucket, self.key)
+
+
+def split_url(url: str) -> tuple[str | None, str]:
+    """The bucket and key of `scheme://bucket/key`."""
+    return Url.parse(url)[1:]
 
 
 def _role_names(value: object) -> object:
@@ -55,58 +83,6 @@ def _role_names(value: object) -> object:
 Roles = Annotated[
     tuple[str, ...], BeforeValidator(_role_names, json_schema_input_type=list[str] | str), Flag(metavar="A,B")
 ]
-
-
-class Access(Options):
-    """How GCS is reached."""
-
-    heading = "access"
-
-    credentials: Annotated[Credentials | str | Path | None, Flag(metavar="FILE"), COMMON] = Field(
-        default=None, description="A credentials file. Without one, Application Default Credentials are used."
-    )
-    impersonate: Account | None = Field(default=None, description="A service account to act as.")
-    project: str | None = Field(
-        default=None,
-        description="The project's id. It completes a short account name in impersonate; objects need no project.",
-    )
-    endpoint: Annotated[str | None, Flag(metavar="URL")] = Field(
-        default=None, description="The address of the JSON API, for a private endpoint or an emulator."
-    )
-    billing_project: Annotated[str | None, Flag(metavar="PROJECT")] = Field(
-        default=None, description="The project that pays for requests to a requester-pays bucket."
-    )
-    timeout: Annotated[Duration | None, Flag(metavar="DURATION")] = Field(
-        default=None, description="A deadline for the whole operation, such as 30s or 10m."
-    )
-    retry_for: Duration = Field(default=30, description="How long one failing request is retried.")
-
-    @field_validator("credentials", mode="before", json_schema_input_type=Credentials | str | None)
-    @classmethod
-    def _as_credentials(cls, value: object, info: ValidationInfo) -> Credentials | None:
-        return None if value is None else Credentials.model_validate(value, context=info.context)
-
-    @field_validator("endpoint")
-    @classmethod
-    def _is_http(cls, url: str | None) -> str | None:
-        if url is not None and scheme_of(url) not in ("http", "https"):
-            raise ValueError("Start the endpoint with https:// or http://")
-        return url
-
-    def whole_credentials(self) -> Credentials | None:
-        """`credentials` with `impersonate` in them, and every account's name completed from the project."""
-        assert self.credentials is None or isinstance(self.credentials, Credentials)
-        if not (account := self.impersonate or (self.credentials and self.credentials.impersonate)):
-            return self.credentials
-        given = self.credentials or Credentials()
-        project = self.project or given.project_id
-        names = [*given.delegates, account]
-        if not project and (short := [name for name in names if "@" not in name and not name.isdecimal()]):
-            raise UsageError(f"Cannot impersonate {short[0]}: give its whole email address, or its --project.")
-        *delegates, account = (
-            name if "@" in name or name.isdecimal() else f"{name}@{project}.iam.gserviceaccount.com" for name in names
-        )
-        return given.model_copy(update={"impersonate": account, "delegates": tuple(delegates)})
 
 
 class Connection(Access):
@@ -141,15 +117,15 @@ class Connection(Access):
         self.root()
         return self
 
-    def root(self) -> tuple[str | None, str]:
-        """The bucket, or None for a local folder, and the prefix of every key."""
+    def root(self) -> Url:
+        """The folder that every key is in."""
         if self.url is None:
-            bucket, folder = checked_bucket(self.bucket or ""), ""
+            base = Url.in_bucket(self.bucket or "")
         elif scheme_of(self.url):
-            bucket, folder = split_url(self.url)
+            base = Url.parse(self.url)
         else:
-            return None, os.path.join(os.path.normpath(os.path.join(self.url, self.prefix.strip("/"))), "")
-        return bucket, "".join(f"{part}/" for part in (folder.strip("/"), self.prefix.strip("/")) if part)
+            return Url.local(os.path.join(os.path.normpath(os.path.join(self.url, self.prefix.strip("/"))), ""))
+        return base.at("".join(f"{part}/" for part in (base.key.strip("/"), self.prefix.strip("/")) if part))
 
     def at(self, key: str = "") -> "Location":
         """A key, folder or pattern in this connection, to pass wherever a location is taken."""
@@ -215,14 +191,3 @@ class AccessOptions(Access):
         if self.timeout is not None:
             return self.timeout
         return min((each.timeout for each in self.connections() if each.timeout is not None), default=None)
-
-    def bucket_name(self) -> str | None:
-        """The first bucket that the call names, for the result's envelope."""
-        for place in self.places():
-            if isinstance(place, str) and scheme_of(place) == "gs" and _BUCKET.fullmatch(place.split("/")[2]):
-                return place.split("/")[2]
-            if isinstance(place, Location) and place.bucket:
-                return place.bucket
-            if isinstance(place, Location) and place.connection and (bucket := place.connection.root()[0]):
-                return bucket
-        return self.connection.root()[0] if self.connection else None

@@ -98,7 +98,7 @@ class Writer:
 
     def _attempt(self, key: str, write: Write, generation: int = ABSENT) -> Written | PreconditionFailed:
         # A folder takes in the whole file before it refuses the name, and looking there is free.
-        if generation == ABSENT and self._store.bucket is None and find(self._store, key):
+        if generation == ABSENT and self._store.is_local and find(self._store, key):
             return AlreadyExists(f"{self._store.url(key)} already exists.")
         try:
             return Written(key, "created", write.attempt(key, generation))
@@ -133,7 +133,7 @@ class Writer:
                 raise self._taken(key, "and this identity may not read it to compare") from None
             raise
         if self.if_exists == "error":
-            raise self._taken(key, "with other content or encryption" if self._store.bucket else "with other content")
+            raise self._taken(key, "with other content" + " or encryption" * self._store.can_encrypt)
         if self.if_exists == "ignore":
             return Written(key, "ignored", holder)
         if self.if_exists == "overwrite":
@@ -189,7 +189,7 @@ class Writer:
                 self._last_suffixes[key] = suffix - 1
 
     def _is_own(self, info: ObjectInfo, write: Write) -> bool:
-        if self._store.bucket is None:  # A file has no metadata to keep a write id in.
+        if not self._store.keeps_attributes:  # Then it keeps no write id either.
             return not write.first_try and write.has_content(info)
         if write.is_own:
             return write.is_own(info)
@@ -220,7 +220,7 @@ class BulkWriter(Writer):
         return type(self), (self._store, self.if_exists)
 
     def _names_after(self, key: str) -> Iterable[ObjectInfo | str | None]:
-        if self._store.bucket is not None:
+        if not self._store.is_local:
             return super()._names_after(key)
         return (find(self._store, path) for path in self._numbered_in(os.path.dirname(key)).get(key, ()))
 

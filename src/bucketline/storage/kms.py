@@ -24,17 +24,19 @@ def without_version(kms_key: str) -> str:
     return kms_key.partition("/cryptoKeyVersions/")[0]
 
 
-def refuse_local_key(dest: Address, asked: str | None) -> None:
-    if dest.is_local and asked not in (None, NO_KEY):
-        raise UsageError(f"{dest.url} is local, and a file cannot have a KMS key. Drop --kms-key.")
+def refuse_unusable_key(dest: Address, asked: str | None) -> None:
+    if not dest.store.can_encrypt and asked not in (None, NO_KEY):
+        cause = "is local, and a file cannot have a KMS key" if dest.is_local else "is in a store without KMS keys"
+        raise UsageError(f"{dest.url} {cause}. Drop --kms-key.")
 
 
 def key_for_copy(origin: Store, source: ObjectInfo, target: Store, key: str, asked: str | None) -> str | None:
     """The key that was asked for, or another bucket's default key, or else the source's."""
+    if asked == NO_KEY or not target.can_encrypt:
+        return None
     if asked:
-        return None if asked == NO_KEY else asked
-    leaves_bucket = target.bucket is not None and origin.namespace != target.namespace
-    if source.kms_key_name and leaves_bucket:
+        return asked
+    if source.kms_key_name and origin.namespace != target.namespace:
         with _lock:
             if target not in _has_default:
                 _has_default[target] = _probe(target, key)

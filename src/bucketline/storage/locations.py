@@ -3,22 +3,24 @@
 import os
 import posixpath
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from bucketline.core.errors import InvalidRequest, NotFound, PermissionDenied, UsageError
+from bucketline.storage.access import Access
 from bucketline.storage.connection import (
-    Access,
     AccessOptions,
     Connection,
     Location,
-    checked_bucket,
+    Url,
+    is_store_url,
     scheme_of,
-    split_url,
 )
 from bucketline.storage.local.store import FolderStore
 from bucketline.storage.paths import checked_key
 from bucketline.storage.patterns import Pattern, has_wildcards
+from bucketline.storage.registry import open_store
 from bucketline.storage.store import ObjectInfo, Store, find, objects_under
 
 STATE_FOLDER = "_bucketline/"
@@ -42,7 +44,8 @@ class Address:
 
     @property
     def is_local(self) -> bool:
-        return self.store.bucket is None
+        """Whether keys are paths on this machine's disk."""
+        return self.store.is_local
 
     @property
     def is_folder(self) -> bool:
@@ -51,6 +54,12 @@ class Address:
     @property
     def is_pattern(self) -> bool:
         return has_wildcards(self.key[len(self.root) :])
+
+    @property
+    def folder(self) -> str:
+        """The key of the deepest folder that holds everything that this selects."""
+        prefix = self.pattern().prefix
+        return prefix[: prefix.rfind("/") + 1]
 
     def as_literal(self) -> "Address":
         """With * and ? as part of the name."""
@@ -102,57 +111,88 @@ class Address:
         return self.store.namespace == other.store.namespace
 
 
+def locate(
+    place: str | Path | Location, usual: Connection | None = None, *, beside: str | Path | Location | None = None
+) -> tuple[Url, Connection | None]:
+    """Where a place is, and the connection that it is in, without opening or looking at anything.
+
+    Plain keys are in `usual`. A Location that names no bucket takes that of `beside`. Raises ValueError.
+    """
+    if isinstance(place, Path):
+        return Url.local(os.path.join(".", place) if place.name == "-" else str(place)), None
+    if isinstance(place, str):
+        if usual is not None:
+            return _in_connection(usual, place), usual
+        return Url.parse(place) if scheme_of(place) else Url.local(place), None
+    if place.bucket is not None:
+        return Url.in_bucket(place.bucket, place.key), None
+    if connection := place.connection or usual:
+        return _in_connection(connection, place.key), connection
+    other, connection = (None, None) if beside is None else locate(beside)
+    if connection is not None:
+        return _in_connection(connection, place.key), connection
+    if other is None or other.bucket is None:
+        raise ValueError(f"The location {place.key!r} has no bucket. Give it a bucket or a connection.")
+    return other.at(place.key), None
+
+
+def _in_connection(connection: Connection, key: str) -> Url:
+    """`key` with the connection's prefix. Raises ValueError if it would leave that prefix."""
+    home = connection.root()
+    prefix = home.key
+    outside = ValueError(f"{key} is outside its connection, {home}. Use a key within it.")
+    if is_store_url(key):
+        named = Url.parse(key)
+        if named.at(prefix) != home or not (key := named.key).startswith(prefix):
+            raise outside
+    elif not (prefix and key.startswith(prefix)):
+        checked_key(key)
+    if not key.startswith(prefix):
+        key = prefix + key.lstrip("/").removeprefix(prefix)
+    if prefix and f"{posixpath.normpath('./' + key[len(prefix) :])}/".startswith("../"):
+        raise outside
+    return home.at(key)
+
+
+def bucket_of(options: AccessOptions) -> str | None:
+    """The first bucket that a call names, for the result's envelope."""
+    for place in options.places():
+        with suppress(ValueError, UsageError):
+            connection = place.connection if isinstance(place, Location) else None
+            if bucket := (connection.root() if connection else locate(place)[0]).bucket:
+                return bucket
+    return options.connection.root().bucket if options.connection else None
+
+
 def resolve(
     place: str | Path | Location, options: AccessOptions, *, beside: str | Path | Location | None = None
 ) -> Address:
-    """Raises UsageError. A Location that names no bucket takes the bucket of `beside`."""
+    """Locate a place and open its store. Raises UsageError."""
     try:
-        if isinstance(place, Location):
-            address = _resolve_location(place, options, beside)
-            return address.as_literal() if place.literal else address
-        if isinstance(place, Path):
-            return _local(os.path.join(".", place) if place.name == "-" else str(place))
-        if options.connection is not None:
-            return _in_connection(options.connection, place, options)
-        if scheme_of(place):
-            bucket, key = split_url(place)
-            return Address(open_bucket(bucket, options), key)
-        return _local(place)
+        url, connection = locate(place, options.connection, beside=beside)
     except ValueError as mistake:
         raise UsageError(str(mistake)) from None
+    if url.bucket is None:
+        address = local_address(url.key)
+    else:
+        address = Address(open_store(url.scheme, url.bucket, _access(options, connection)), url.key)
+    if connection is not None:
+        prefix = connection.root().key
+        address = replace(address, root=prefix, connection=connection)
+        given = place.key if isinstance(place, Location) else str(place)
+        if prefix and given.lstrip("/").startswith(prefix) and not (address.is_local or options.queues_writes()):
+            _refuse_ambiguous(address, replace(address, key=prefix + address.key))
+    return address.as_literal() if isinstance(place, Location) and place.literal else address
 
 
-def _resolve_location(place: Location, options: AccessOptions, beside: str | Path | Location | None) -> Address:
-    if place.bucket is not None:
-        return Address(open_bucket(checked_bucket(place.bucket), options), place.key)
-    if connection := place.connection or options.connection:
-        return _in_connection(connection, place.key, options)
-    other = None if beside is None else resolve(beside, options)
-    if other is not None and other.connection is not None:
-        return _in_connection(other.connection, place.key, options)
-    if other is None or other.is_local:
-        raise ValueError(f"The location {place.key!r} has no bucket. Give it a bucket or a connection.")
-    return Address(other.store, place.key)
-
-
-def _local(path: str) -> Address:
+def local_address(path: str) -> Address:
     if path == "-":
-        raise ValueError("Only get and put take - for a pipe, and write reads one. For a file of that name, write ./-")
+        raise UsageError("Only get and put take - for a pipe, and write reads one. For a file of that name, write ./-")
     key = os.path.abspath(os.path.expanduser(path))
     if path.endswith("/") or os.path.isdir(key):
         key = os.path.join(key, "")
     here = os.path.join(os.getcwd(), "")
     return Address(FolderStore(), key, root=here if key.startswith(here) else "")
-
-
-def _in_connection(connection: Connection, given: str, options: AccessOptions) -> Address:
-    (bucket, prefix), key = connection.root(), full_key(connection, given)
-    if bucket is None:
-        return Address(FolderStore(), _local(key).key, prefix, connection)
-    address = Address(open_bucket(bucket, options, connection), key, prefix, connection)
-    if prefix and given.lstrip("/").startswith(prefix) and not options.queues_writes():
-        _refuse_ambiguous(address, replace(address, key=prefix + key))
-    return address
 
 
 def _refuse_ambiguous(as_full_name: Address, as_relative: Address) -> None:
@@ -171,31 +211,10 @@ def _refuse_ambiguous(as_full_name: Address, as_relative: Address) -> None:
         )
 
 
-def full_key(connection: Connection, key: str) -> str:
-    """`key` with the connection's prefix. Raises ValueError if it would leave that prefix."""
-    bucket, prefix = connection.root()
-    home = prefix if bucket is None else f"gs://{bucket}/{prefix}"
-    outside = ValueError(f"{key} is outside its connection, {home}. Use a key within it.")
-    if scheme_of(key) == "gs":
-        named_bucket, key = split_url(key)
-        if named_bucket != bucket or not key.startswith(prefix):
-            raise outside
-    elif not (prefix and key.startswith(prefix)):
-        checked_key(key)
-    if not key.startswith(prefix):
-        key = prefix + key.lstrip("/").removeprefix(prefix)
-    if prefix and f"{posixpath.normpath('./' + key[len(prefix) :])}/".startswith("../"):
-        raise outside
-    return key
-
-
-def open_bucket(bucket: str, options: Access, connection: Connection | None = None) -> Store:
-    from bucketline.storage.gcs.store import GcsStore  # Google's client is slow to import.
-
+def _access(options: Access, connection: Connection | None) -> Access:
     settings = {name: getattr(options, name) for name in Access.model_fields}
     if connection is not None:
         own = connection.model_fields_set & settings.keys()
         settings |= {name: value for name in own if (value := getattr(connection, name)) is not None}
     access = Access.model_construct(**settings)
-    whole = {"credentials": access.whole_credentials(), "impersonate": None, "timeout": None}
-    return GcsStore(bucket, access.model_copy(update=whole))
+    return access.model_copy(update={"credentials": access.whole_credentials(), "impersonate": None, "timeout": None})

@@ -2,16 +2,22 @@
 
 import base64
 import io
-from collections.abc import Callable, Iterator
-from datetime import datetime
-from typing import Any, Protocol
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
+from datetime import datetime, timedelta
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import google_crc32c
 import msgspec
 
 from bucketline.core import deadline
-from bucketline.core.errors import AlreadyExists, BucketlineError, NotFound
+from bucketline.core.errors import AlreadyExists, BucketlineError, DiskError, NotFound, UsageError
 from bucketline.core.retry import rereading
+from bucketline.storage.access import Access
+from bucketline.storage.names import check_recordable
+from bucketline.storage.reference import StoreRef, url_in
 
 ABSENT = 0
 """As `if_generation`: the name must be free."""
@@ -23,7 +29,7 @@ CHUNK_BYTES = 1 << 20
 
 
 class Attributes(msgspec.Struct, frozen=True, kw_only=True, rename="camel", gc=False):
-    """What a writer can set on an object. A folder store keeps none of it."""
+    """What a writer can set on an object. Not every store keeps it."""
 
     content_type: str | None = None
     content_encoding: str | None = None
@@ -138,39 +144,83 @@ class CannotMove(Exception):
     """The store cannot do this move atomically. Nothing was changed."""
 
 
+class MovesRefused(CannotMove):
+    """If a copy to the same name then works, it was the method that the server refused, and it is not asked again."""
+
+
+class KeyRefused(BucketlineError):
+    """The refusal is about the KMS key that a write names."""
+
+
 class HalfMoved(AlreadyExists):
     """A move was refused and its source stays, yet the name holds the very copy that the move would make."""
 
 
-class Store(Protocol):
-    """Every write and delete is conditional, so nothing is replaced that the caller has not seen.
+class PartlyListed(DiskError):
+    """Ends a listing that has given everything else."""
 
-    PreconditionFailed and NotFound rest on evidence: the name was seen to be so or, to an identity that may not look,
-    the server said so in words. A refusal without that evidence is PermissionDenied, with the server's message.
+    def __init__(self, message: str, unreadable: dict[str, DiskError] | None = None) -> None:
+        super().__init__(message)
+        self.unreadable = unreadable or {}
+        """By key: the folders and files that could not be looked at."""
+
+
+class SignedUrl(NamedTuple):
+    url: str
+    expires_at: datetime
+
+
+class Store(ABC):
+    """One bucket. A new kind of store sets `scheme` and writes the five abstract methods; the rest is optional.
+
+    Every write and delete is conditional, so nothing is replaced that the caller has not seen. PreconditionFailed
+    and NotFound rest on evidence: the name was seen to be so or, to an identity that may not look, the server said
+    so in words. A refusal without that evidence is PermissionDenied, with the server's message, and a fault that may
+    pass is Unavailable. Any number of threads call one store.
     """
 
-    namespace: str
-    """Equal for two stores in which equal keys are the same object."""
+    scheme: ClassVar[str]
+    """The start of its URLs, and its name in the entry point group `bucketline.stores`."""
 
-    @property
-    def bucket(self) -> str | None:
-        """None for a local folder."""
+    keeps_attributes: ClassVar[bool] = True
+    """`put` keeps attributes and the write id, and `stat` and `list` give them back."""
+    can_encrypt: ClassVar[bool] = False
+    """It encrypts an object with the KMS key that its attributes name."""
+    changes_in_place: ClassVar[bool] = False
+    """Other programs' objects can be seen half written, and can get a new generation with the same bytes."""
+    is_shared: ClassVar[bool] = True
+    """Other machines, such as a cluster's workers, reach the same objects."""
+    is_local: ClassVar[bool] = False
+    """Keys are paths on this machine's disk."""
 
-    def url(self, key: str) -> str:
-        """The location as a user writes it."""
+    can_move = False
+    """It has `move`. Otherwise an object is copied and then deleted."""
+    can_copy: ClassVar[bool] = False
+    """It has `copy`. Otherwise the bytes pass through this process."""
+    compose_limit: ClassVar[int] = 0
+    """How many parts `compose` takes, if it has it: two or more. Otherwise the bytes pass through this process."""
 
+    def __init__(self, bucket: str, access: Access) -> None:
+        """It is called often, and while the server is down, so it makes no request."""
+        self.bucket: str | None = bucket
+        self.access = access
+
+    @abstractmethod
     def stat(self, key: str) -> ObjectInfo:
         """The live generation, or NotFound."""
 
+    @abstractmethod
     def list(self, prefix: str, *, delimiter: str | None = None, start: str = "") -> Iterator[ObjectInfo | str]:
         """Objects from `start` on, in name order, as they are fetched. This is not a snapshot.
 
         With a delimiter, deeper names are folded into their common prefixes, which come as strings.
         """
 
+    @abstractmethod
     def open(self, info: ObjectInfo) -> Download:
         """Read this generation and no other. NotFound, now or while reading, if it has gone."""
 
+    @abstractmethod
     def put(
         self,
         key: str,
@@ -189,14 +239,110 @@ class Store(Protocol):
         server's word that the name is taken, and gets generation 0.
         """
 
+    @abstractmethod
     def delete(self, key: str, *, if_generation: int) -> None:
         """Delete the live object if it is this generation. Otherwise NotFound or PreconditionFailed."""
+
+    # Names
+
+    @classmethod
+    def check_bucket(cls, name: str) -> None:
+        """Raise ValueError for a name that no bucket can have. Names are shown and kept, so none holds a password."""
+        if not re.fullmatch(r"\w[\w.-]*(:[0-9]+)?", name, re.ASCII):
+            raise ValueError(f"Write {cls.scheme}://bucket/key, with a bucket of letters, digits, '-', '_' and '.'.")
+
+    def check_name(self, key: str) -> None:
+        """Raise InvalidRequest for a name that a new object may not have."""
+        check_recordable(key)
+
+    def canonical(self, key: str) -> str:
+        """The one spelling of a key or folder that has several, as through links."""
+        return key
+
+    def url(self, key: str) -> str:
+        """The location as a user writes it."""
+        return url_in(self.scheme, self.bucket, key)
+
+    # Identity
+
+    def reference(self) -> StoreRef:
+        """What opens this store again in another process. It is written to disk, so it holds no secret."""
+        return StoreRef(scheme=self.scheme, bucket=self.bucket)
+
+    @cached_property
+    def namespace(self) -> str:
+        """Equal for two stores in which equal keys are the same object."""
+        return self.reference().namespace
+
+    def shares_identity(self, other: "Store") -> bool:
+        """Whether one request can reach both, as `move` and `copy` need."""
+        return self.namespace == other.namespace and self.reference() == other.reference()
+
+    def credentials_to_send(self) -> dict[str, Any] | None:
+        """The fields of Credentials, secrets included, for a cluster's workers under --send-credentials."""
+        return None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickled, (type(self), self.reference())
+
+    # Optional capabilities
 
     def move(self, source: ObjectInfo, key: str, *, if_generation: int = ABSENT) -> ObjectInfo:
         """Rename atomically, or raise CannotMove.
 
         NotFound means that the source is no longer this generation. PreconditionFailed is about `key`.
         """
+        raise CannotMove
+
+    def copy(
+        self,
+        origin: "Store",
+        source: ObjectInfo,
+        key: str,
+        *,
+        if_generation: int,
+        attributes: Attributes,
+        write_id: str | None = None,
+    ) -> ObjectInfo:
+        """Copy on the server, from a store that shares its identity, as `put` writes. The copy has `attributes`."""
+        raise NotImplementedError
+
+    def compose(
+        self,
+        sources: Sequence[ObjectInfo],
+        key: str,
+        *,
+        if_generation: int,
+        attributes: Attributes,
+        write_id: str | None = None,
+    ) -> ObjectInfo:
+        """Concatenate these generations on the server, as `put` writes. NotFound if one has gone."""
+        raise NotImplementedError
+
+    def sign(self, key: str, method: str, lifetime: timedelta, *, create_only: bool = False) -> SignedUrl:
+        """A URL with which anyone can make one kind of request for the object."""
+        cause = "it is a local path" if self.is_local else f"{self.scheme}:// has no signed URLs"
+        raise UsageError(f"Cannot sign {self.url(key)}: {cause}. Name an object in a GCS bucket.")
+
+    def is_taken(self, key: str) -> bool:
+        """Whether the name is in use. Some stores can tell that to an identity that may only create."""
+        return find(self, key) is not None
+
+    def access_problem(self, prefix: str, needs: Set[str]) -> str | None:
+        """What keeps this identity from `needs` (get, list, create, delete), with the remedy. It changes nothing."""
+        return None
+
+    def being_written(self, keys: Iterable[str]) -> Set[str]:
+        """Those that another program has not finished, in a store that changes in place."""
+        return set()
+
+    def remove_leftovers(self, folder: str) -> None:
+        """Remove what no listing shows of an emptied folder, such as the pieces of a killed `put`."""
+        return
+
+
+def _unpickled(kind: Callable[..., Store], reference: StoreRef) -> Store:
+    return kind(reference.bucket, reference.access())
 
 
 def find(store: Store, key: str) -> ObjectInfo | None:
@@ -221,10 +367,10 @@ def read_bytes(store: Store, info: ObjectInfo) -> bytes:
 
 
 def checksum_of(store: Store, info: ObjectInfo) -> str:
-    """The object's crc32c, which costs a lookup if its listing had none, and for a local file a read."""
+    """The object's crc32c, which costs a lookup if its listing had none, and a read if the store keeps none."""
     if info.crc32c is not None:
         return info.crc32c
-    live = find(store, info.key) if store.bucket else None
+    live = find(store, info.key) if store.keeps_attributes else None
     if live and live.generation == info.generation and live.crc32c is not None:
         return live.crc32c
     with store.open(info) as download:

@@ -1,31 +1,28 @@
 """Copying and moving one generation between any two stores, by the cheapest way that they allow."""
 
 import contextlib
-from typing import TYPE_CHECKING, TypeGuard
 
 from msgspec.structs import replace
 
 from bucketline.core.errors import NotFound, PreconditionFailed
 from bucketline.core.retry import rereading
 from bucketline.storage.kms import key_for_copy
-from bucketline.storage.store import ABSENT, CannotMove, ObjectInfo, Store
-
-if TYPE_CHECKING:
-    from bucketline.storage.gcs.store import GcsStore
+from bucketline.storage.store import ABSENT, CannotMove, MovesRefused, ObjectInfo, Store
 
 _LOCATION_BOUND_CLASSES = ("MULTI_REGIONAL", "REGIONAL")
 """Old names of STANDARD, each legal in one kind of location only."""
 
 
-def is_gcs(store: Store) -> TypeGuard["GcsStore"]:
-    return store.bucket is not None
+def is_gcs(store: Store) -> bool:
+    return store.scheme == "gs"
 
 
 def one_identity(origin: Store, target: Store) -> bool:
-    """Whether one request can reach both."""
-    if is_gcs(origin) and is_gcs(target):
-        return origin.transport is target.transport
-    return origin.namespace == target.namespace
+    return origin.shares_identity(target)
+
+
+def copies_on_server(origin: Store, target: Store) -> bool:
+    return target.can_copy and target.shares_identity(origin)
 
 
 def copy_object(
@@ -45,8 +42,8 @@ def copy_object(
     kept = replace(source, kms_key_name=key_for_copy(origin, source, target, key, kms_key))
     if source.storage_class in _LOCATION_BOUND_CLASSES and origin.namespace != target.namespace:
         kept = replace(kept, storage_class="STANDARD")
-    if is_gcs(origin) and is_gcs(target) and one_identity(origin, target):
-        return target.rewrite(origin, source, key, if_generation=if_generation, attributes=kept, write_id=write_id)
+    if copies_on_server(origin, target):
+        return target.copy(origin, source, key, if_generation=if_generation, attributes=kept, write_id=write_id)
 
     def stream() -> ObjectInfo:
         with origin.open(source) as download:
@@ -67,13 +64,17 @@ def move_object(
     kms_key: str | None = None,
 ) -> ObjectInfo:
     """Rename where that is possible. Otherwise copy, and then delete the source if it is still the same."""
-    may_rename = kms_key is None and origin.namespace == target.namespace and one_identity(origin, target)
-    if may_rename:
-        with contextlib.suppress(CannotMove):
+    is_refused = False
+    if origin.can_move and kms_key is None and origin.namespace == target.namespace and origin.shares_identity(target):
+        try:
             return origin.move(source, key, if_generation=if_generation)
+        except MovesRefused:
+            is_refused = True
+        except CannotMove:
+            pass
     copy = copy_object(origin, source, target, key, if_generation=if_generation, write_id=write_id, kms_key=kms_key)
-    if may_rename and is_gcs(origin):
-        origin.moves_natively = False  # Only now is it known that the server refused the method, and not the name.
+    if is_refused:
+        origin.can_move = False
     discard(origin, source)
     return copy
 

@@ -1,11 +1,9 @@
 """Asks each bucket whether a node's credentials may do what the node does."""
 
-import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from dataclasses import replace
-from pathlib import Path
 
-from bucketline.core.errors import BucketlineError, PermissionDenied
+from bucketline.core.errors import BucketlineError, PermissionDenied, UsageError
 from bucketline.core.operation import bounded
 from bucketline.destinations.sql.url import is_database
 from bucketline.objects.sign import signed_url
@@ -13,13 +11,12 @@ from bucketline.pipeline.config.calls import Call
 from bucketline.pipeline.config.kinds import SOURCES
 from bucketline.pipeline.config.locations import UNKNOWN_PLACE, url_of
 from bucketline.storage.connection import AccessOptions, Connection
-from bucketline.storage.gcs.store import GcsStore
 from bucketline.storage.locations import Address, resolve
+from bucketline.storage.store import Store
 
 PATIENCE = 20.0
 """Seconds for one question, so that an outage is reported and not waited out."""
 
-_ALL = ("get", "list", "create", "delete")
 _LEDGER = {"get", "list", "create", "delete"}
 
 
@@ -44,13 +41,11 @@ class Prober:
     """Each identity is asked about once for each bucket."""
 
     def __init__(self) -> None:
-        self._granted: list[tuple[GcsStore, set[str] | BucketlineError]] = []
+        self._stores: dict[Store, BucketlineError | None] = {}
 
     def connection_problems(self, connection: Connection) -> Iterator[str]:
         try:
-            address = resolve(connection.at(), AccessOptions(retry_for=2))
-            if isinstance(address.store, GcsStore):
-                self._permissions(address.store)
+            self._ask(resolve(connection.at(), AccessOptions(retry_for=2)), set())
         except BucketlineError as error:
             yield str(error)
 
@@ -66,17 +61,8 @@ class Prober:
                 yield str(error)
 
     def _place_problems(self, call: Call, name: str, address: Address) -> Iterator[str]:
-        needs = _needs(call, name, address)
-        if not isinstance(address.store, GcsStore):
-            path = Path(address.pattern().prefix)
-            folder = next(each for each in [path, *path.parents] if each.is_dir())
-            if not os.access(folder, os.W_OK if needs & {"create", "delete"} else os.R_OK):
-                yield f"This user may not use the folder {folder}. Check its permissions."
-            return
-        if missing := needs - self._permissions(address.store):
-            role = "Viewer" if missing <= {"get", "list"} else "Creator" if missing == {"create"} else "User"
-            names = ", ".join(f"storage.objects.{each}" for each in _ALL if each in missing)
-            yield f"It lacks {names} on the bucket {address.store.bucket}. Grant roles/storage.object{role}."
+        if problem := self._ask(address, _needs(call, name, address)):
+            yield problem
         if call.method == "sign" or call.option("sign"):
             sample = replace(address, key="any")
             try:
@@ -84,26 +70,19 @@ class Prober:
                     signed_url(sample, "GET", 1)
             except PermissionDenied as denial:
                 yield str(denial).replace(sample.url, f"in the bucket {address.store.bucket}")
+            except UsageError:  # The store has no signed URLs, which put reports in its result.
+                if call.method == "sign":
+                    yield f"{address.url} is in a store without signed URLs. Name an object in a GCS bucket."
 
-    def _permissions(self, store: GcsStore) -> set[str]:
-        known = (
-            found for other, found in self._granted if (other.bucket, other.access) == (store.bucket, store.access)
-        )
-        if (found := next(known, None)) is None:
-            try:
-                with bounded(PATIENCE):
-                    found = _ask(store)
-            except BucketlineError as error:
-                found = error
-            self._granted.append((store, found))
-        if isinstance(found, BucketlineError):
-            raise found
-        return found
-
-
-def _ask(store: GcsStore) -> set[str]:
-    """Unlike reading the bucket's metadata, testPermissions needs no permission of its own."""
-    bucket = store.google_bucket
-    wanted = [f"storage.objects.{each}" for each in _ALL]
-    granted = store.requests("list", "")(lambda: bucket.test_iam_permissions(wanted, retry=None))
-    return {each.removeprefix("storage.objects.") for each in granted}
+    def _ask(self, address: Address, needs: Set[str]) -> str | None:
+        """A store remembers its answer, so the first one that was opened in each way is the one to ask."""
+        way = (address.store.namespace, address.store.access)
+        store = next((known for known in self._stores if (known.namespace, known.access) == way), address.store)
+        if failure := self._stores.setdefault(store, None):
+            raise failure
+        try:
+            with bounded(PATIENCE):
+                return store.access_problem(address.pattern().prefix, needs)
+        except BucketlineError as error:
+            self._stores[store] = error
+            raise

@@ -18,7 +18,8 @@ from bucketline.pipeline.config.options import Settings
 from bucketline.pipeline.config.scope import Filled, Piece, Scope, Unknown
 from bucketline.pipeline.config.validation import Invalid, Problem, Steps, unknown_option, validated
 from bucketline.pipeline.config.values import as_text, leaves
-from bucketline.storage.connection import AccessOptions, Connection, Location
+from bucketline.storage.connection import AccessOptions, Connection, Location, Url, is_store_url
+from bucketline.storage.registry import store_class
 
 _UNKNOWN_SCHEDULER = "unknown:0"
 _OFF_CLUSTER = "Use a gs:// location, or give the node `on_cluster: false`."
@@ -144,7 +145,7 @@ def _misplaced(name: str, known: list[str]) -> Problem:
 def _unshared(call: Call) -> Iterator[Problem]:
     for name, place in call.places() if call.option("scheduler") not in (None, _UNKNOWN_SCHEDULER) else ():
         url = url_of(place, call.beside(name))
-        if not url.startswith(("gs://", UNKNOWN_PLACE)):
+        if not (url.startswith(UNKNOWN_PLACE) or (is_store_url(url) and store_class(Url.parse(url).scheme).is_shared)):
             yield Problem((name,), f"{unshared(url)} {_OFF_CLUSTER}")
 
 
@@ -230,7 +231,7 @@ class _Places:
         source = self._values.get("source")
         role = Role(
             is_source=is_source,
-            empties_bucket=removes and isinstance(source, str | Location) and url_of(source).startswith("gs://"),
+            empties_bucket=removes and isinstance(source, str | Location) and is_store_url(url_of(source)),
             matches=is_source and KINDS[self._method].matches,
             takes_folder=not is_source or self._method == "list" or "include" in self._values,
             is_regex=str(self._values.get("regex")).lower() in ("true", "yes", "on", "1"),

@@ -11,14 +11,15 @@ from typing import Any
 from bucketline.destinations.sql.url import DatabaseUrl, is_database
 from bucketline.pipeline.config.scope import Filled, Piece, Unknown
 from bucketline.pipeline.config.validation import Invalid, Problem, Steps, unknown_option, validated
-from bucketline.storage.connection import Connection, Location, checked_bucket, scheme_of, split_url
-from bucketline.storage.locations import full_key
+from bucketline.storage.connection import Connection, Location, Url, is_store_url, scheme_of
+from bucketline.storage.locations import locate
 from bucketline.storage.paths import checked_path
 from bucketline.storage.patterns import has_wildcards
 
 UNKNOWN_PLACE = "/unknown/until/the/run"
 """Stands, while checking, for a location of which not even the bucket is known."""
 
+_WHOLE_BUCKET = "[^/]+//[^/]+/"
 _ALLOW = "If the data may decide that, end the expression with `| trusted`."
 
 
@@ -78,13 +79,13 @@ class Locator:
 
     def _plain(self, text: str, role: Role) -> str | Location:
         if isinstance(text, Unknown):
-            return str(text) if re.match("gs://[^/]+/", text) else UNKNOWN_PLACE
+            return str(text) if is_store_url(text) and re.match(_WHOLE_BUCKET, text) else UNKNOWN_PLACE
         if not text:
             raise ValueError("The location is empty. Write gs://bucket/key or a local path.")
         key, literal = _guarded(text, role)
         if scheme_of(key):
-            bucket, name = split_url(key)
-            return Location(bucket=bucket, key=name, literal=True) if literal else key
+            bucket = Url.parse(key).at("")
+            return Location(connection=Connection(str(bucket)), key=key, literal=True) if literal else key
         refuse_escape(text, self.base)
         checked_path(key)
         if role.empties_bucket and not key.startswith(("/", "./", "../", "~")):
@@ -99,11 +100,11 @@ class Locator:
         given = parts.get("key", "")
         key, literal = (str(given), False) if isinstance(given, Unknown) else _guarded(given, role)
         if connection is not None:
-            full_key(connection, key)
-            if connection.root()[0] is None and ".." in key.split("/"):
-                refuse_escape(given, Path(connection.root()[1]))
+            locate(key, connection)
+            if connection.root().bucket is None and ".." in key.split("/"):
+                refuse_escape(given, Path(connection.root().key))
         if "bucket" in parts:
-            checked_bucket(parts["bucket"])
+            Url.in_bucket(parts["bucket"])
         values = {**parts, "connection": connection, "key": key, **({"literal": True} if literal else {})}
         try:
             return validated(Location, values, self.base)
@@ -118,10 +119,10 @@ def _pieces(text: str) -> list[Piece]:
 def _refuse_chosen_bucket(parts: dict[str, Any]) -> None:
     """An object may be named gs://elsewhere/x, and its name must not send data there."""
     text = parts.get("bucket") or parts.get("key", "")
-    if "bucket" not in parts and scheme_of(text) != "gs":
+    if "bucket" not in parts and not is_store_url(text):
         return
     written = "".join(piece.text for piece in takewhile(lambda piece: not piece.is_data, _pieces(text)))
-    if written != text and not re.match("[^/]+//[^/]+/", written):
+    if written != text and not re.match(_WHOLE_BUCKET, written):
         raise ValueError(f"A value from data chooses the bucket of {text}. {_ALLOW}")
 
 
@@ -174,14 +175,9 @@ def url_of(place: str | Path | Location, beside: str | Path | Location | None = 
     if is_database(place):  # A file has the name that other nodes know it by, and a server's URL no password.
         database = DatabaseUrl.parse(str(place))
         return database.address if database.is_file else str(database)
-    if not isinstance(place, Location):
-        return str(place) if scheme_of(str(place)) else os.path.normpath(place) + "/" * str(place).endswith("/")
-    if place.connection is not None:
-        bucket, key = place.connection.root()[0], full_key(place.connection, place.key)
-        return key if bucket is None else f"gs://{bucket}/{key}"
-    if place.bucket is None and isinstance(beside, Location) and beside.connection:
-        return url_of(beside.connection.at(place.key))
-    if place.bucket is not None:
-        return f"gs://{place.bucket}/{place.key}"
-    other = "" if beside is None else url_of(beside)
-    return f"gs://{split_url(other)[0]}/{place.key}" if scheme_of(other) == "gs" else place.key
+    try:
+        url, connection = locate(place, beside=beside)
+    except ValueError:  # The run reports it.
+        return place.key if isinstance(place, Location) else str(place)
+    is_path = url.bucket is None and connection is None
+    return os.path.normpath(url.key) + "/" * url.key.endswith("/") if is_path else str(url)

@@ -2,7 +2,6 @@
 
 import logging
 import posixpath
-import random
 import time
 from dataclasses import dataclass, replace
 
@@ -10,6 +9,7 @@ from bucketline.core import deadline, errors
 from bucketline.core.errors import BucketlineError, DeadlineExceeded, StateError, Undelivered
 from bucketline.core.operation import bounded
 from bucketline.core.results import Result
+from bucketline.core.retry import backoff
 from bucketline.objects.delete import DeleteResult
 from bucketline.objects.relocate import MoveResult
 from bucketline.pipeline.config.calls import Call
@@ -68,7 +68,7 @@ def attempt(call: Call, settings: Settings, label: str) -> Attempted:
             or not _is_retried(error, settings, time.monotonic() - started)
         ):
             return Attempted(total, error, retries)
-        wait = min(settings.backoff * 2.0**retries, max(LONGEST_BACKOFF, settings.backoff)) * random.uniform(0.8, 1)
+        wait = backoff(retries, settings.backoff, LONGEST_BACKOFF, jitter=0.2)
         retries += 1
         log.warning("%s: %s Retry %d of %d in %.1f s.", label, error, retries, settings.retries, wait)
         deadline.sleep(wait)
@@ -129,7 +129,7 @@ class _Removal:
                 return self._already_done(source, self._seen)
             if self._seen and call.method == "delete":
                 call = call.with_options(generation=self._seen.generation)
-            elif self._seen and source.is_local:
+            elif self._seen and not source.store.keeps_attributes:
                 self._checksum = checksum_of(source.store, self._seen)
         return call.kind.operation.run(call.options)
 

@@ -11,7 +11,7 @@ from bucketline.outbox.schema import database_path, outbox_folder
 from bucketline.pipeline.config.calls import Call
 from bucketline.pipeline.config.locations import UNKNOWN_PLACE
 from bucketline.storage.locations import resolve
-from bucketline.storage.reference import route_to
+from bucketline.storage.registry import route_to
 
 LEFTOVER_WAIT = 1.0
 

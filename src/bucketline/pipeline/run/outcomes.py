@@ -12,6 +12,7 @@ from bucketline.pipeline.config.model import Node
 from bucketline.pipeline.config.secrecy import Secrets
 from bucketline.pipeline.config.values import Absent, Pending, from_json
 from bucketline.pipeline.run.history import FileRecord, NodeRecord, NodeStatus
+from bucketline.storage.connection import Url, is_store_url
 
 LISTED_FILES = 50
 LONGEST_MESSAGE = 2000
@@ -136,7 +137,7 @@ def _named(result: dict[str, Any], urls: list[str]) -> list[str]:
     """The name really used, where the result gives it, or else the location as it was asked for."""
     key = result.get("objectKey") or result.get("destination") or result.get("metadata", {}).get("objectKey")
     if key and urls:
-        return [f"gs://{urls[0].split('/')[2]}/{key}" if urls[0].startswith("gs://") else key]
+        return [str(Url.parse(urls[0]).at(key)) if is_store_url(urls[0]) else key]
     return [] if "files" in result else urls
 
 

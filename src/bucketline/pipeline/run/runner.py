@@ -20,6 +20,7 @@ from bucketline.pipeline.config.values import Held
 from bucketline.pipeline.run.attempts import attempt
 from bucketline.pipeline.run.forwarding import through_outbox
 from bucketline.pipeline.run.outcomes import Outcome
+from bucketline.storage.locations import bucket_of
 
 log = logging.getLogger(__name__)
 
@@ -160,7 +161,7 @@ class Runner:
         done = attempt(call, settings, node.id + lane.label)
         outcome = Outcome.failed(node, done.error, secrets) if done.error else Outcome(node, "succeeded")
         outcome.retries = done.retries
-        if bucket := call.options.bucket_name():
+        if bucket := bucket_of(call.options):
             outcome.metadata["bucket"] = bucket
         if done.result is not None:
             outcome.take(done.result, call.urls(call.kind.locations[-1]), secrets)

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import msgspec
 
 from bucketline.core.errors import InvalidRequest
-from bucketline.storage.connection import Access, is_plain_loopback, scheme_of
+from bucketline.storage.access import Access
+from bucketline.storage.connection import is_plain_loopback, scheme_of
 from bucketline.storage.credentials import Credentials
 from bucketline.storage.gcs.credential_sources import QUOTA_VARIABLE, environment_secrets, with_defaults
 from bucketline.storage.gcs.network import CA_VARIABLES

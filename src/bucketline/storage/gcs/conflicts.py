@@ -9,7 +9,7 @@ from typing import NoReturn, TypeVar
 from bucketline.core.errors import AlreadyExists, NotFound, PermissionDenied, PreconditionFailed, Unconfirmed
 from bucketline.core.retry import rounds
 from bucketline.storage.gcs.requests import CannotReplace, ConflictReported, Refused, Requests
-from bucketline.storage.store import ABSENT, CannotMove, HalfMoved, ObjectInfo, Store, checksum_of, find, holds
+from bucketline.storage.store import ABSENT, HalfMoved, MovesRefused, ObjectInfo, Store, checksum_of, find, holds
 
 T = TypeVar("T")
 
@@ -96,7 +96,7 @@ def look_after_move(
     """The moved object, if a move that was refused has happened all the same."""
     source_stays = _generation_of(find(store, source.key)) == source.generation
     if source_stays and not isinstance(refusal, Refused):
-        raise CannotMove from None  # The source is there, so it is the method that is not.
+        raise MovesRefused from None  # The source is there, so it is the method that is not.
     may_have_acted = in_doubt or isinstance(refusal, Refused)
     holder = find(store, key) if may_have_acted else None
     changed = _generation_of(holder) != if_generation

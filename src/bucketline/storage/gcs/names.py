@@ -1,22 +1,19 @@
-"""Which names GCS allows for an object."""
+"""Which names GCS allows."""
 
-from bucketline.core.errors import InvalidRequest
+import re
 
-LONGEST_NAME = 1024
+from bucketline.storage.names import check_recordable, illegal_name
+
+_BUCKET = re.compile(r"[a-z0-9][a-z0-9._-]{1,220}[a-z0-9]")
+
+
+def check_bucket(name: str) -> None:
+    if not _BUCKET.fullmatch(name):
+        shown = "That" if ":" in name else repr(name)  # What follows a colon may be a password.
+        raise ValueError(f"{shown} is not a bucket name: use 3 or more of a-z, 0-9, '-', '_' and '.'.")
 
 
 def check_name(key: str) -> None:
-    """Raise InvalidRequest for a name that no object can have."""
-    try:
-        size = len(key.encode())
-    except UnicodeEncodeError:
-        size = 0
-    if not 0 < size <= LONGEST_NAME:
-        cause = f"a name is 1 to {LONGEST_NAME} bytes of UTF-8"
-    elif "\n" in key or "\r" in key:
-        cause = "a name cannot hold a line break"
-    elif key in (".", "..") or key.startswith(".well-known/acme-challenge/"):
-        cause = "GCS reserves it"
-    else:
-        return
-    raise InvalidRequest(f"{key[:80]!r} cannot be an object's name: {cause}. Choose another name.")
+    check_recordable(key)
+    if key in (".", "..") or key.startswith(".well-known/acme-challenge/"):
+        raise illegal_name(key, "GCS reserves it")

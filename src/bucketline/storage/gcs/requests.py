@@ -9,6 +9,7 @@ from bucketline.core import errors
 from bucketline.core.retry import retrying
 from bucketline.storage.gcs.network import HttpError, Unreachable, is_passing
 from bucketline.storage.locations import is_state
+from bucketline.storage.store import KeyRefused
 
 T = TypeVar("T")
 
@@ -31,6 +32,25 @@ class CannotReplace(ConflictReported):
     """The name is taken, and the identity may create but not delete."""
 
 
+class _KeyDenied(errors.PermissionDenied, KeyRefused):
+    pass
+
+
+class _KeyAgainstPolicy(Refused, KeyRefused):
+    pass
+
+
+class _KeyInvalid(errors.InvalidRequest, KeyRefused):
+    pass
+
+
+_ABOUT_KEY: dict[type, type[KeyRefused]] = {
+    errors.PermissionDenied: _KeyDenied,
+    Refused: _KeyAgainstPolicy,
+    errors.InvalidRequest: _KeyInvalid,
+}
+
+
 @dataclass(frozen=True)
 class Attempted:
     """What a request was for."""
@@ -45,6 +65,11 @@ class Attempted:
         return f"Cannot {self.verb} gs://{self.bucket}/{self.key}"
 
     def explain(self, refusal: HttpError) -> errors.BucketlineError:
+        error = self._error_for(refusal)
+        kind = _ABOUT_KEY.get(type(error)) if "KMS" in refusal.detail else None
+        return kind(str(error)) if kind else error
+
+    def _error_for(self, refusal: HttpError) -> errors.BucketlineError:
         status, detail = refusal.status, refusal.detail
         said = f"{self}: GCS answered {refusal}."
         if is_passing(status):

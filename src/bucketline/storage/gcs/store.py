@@ -6,16 +6,17 @@ never waits for the client to load, and work which writes loads it while other t
 
 import heapq
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
+from datetime import timedelta
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import quote
 
 import msgspec
 from msgspec.structs import replace
 
-from bucketline.core.errors import InvalidRequest, NotFound
-from bucketline.storage.connection import Access
+from bucketline.core.errors import InvalidRequest, NotFound, PermissionDenied
+from bucketline.storage.access import Access
 from bucketline.storage.crc import joined_checksum
 from bucketline.storage.gcs.client import client_for, connect, describe, described
 from bucketline.storage.gcs.conflicts import (
@@ -25,18 +26,21 @@ from bucketline.storage.gcs.conflicts import (
     look_after_move,
 )
 from bucketline.storage.gcs.download import GcsDownload
-from bucketline.storage.gcs.names import check_name
+from bucketline.storage.gcs.names import check_bucket, check_name
+from bucketline.storage.gcs.reference import credentials_to_send, reference_to
 from bucketline.storage.gcs.requests import Attempted, ConflictReported, Refused, Requests
 from bucketline.storage.gcs.upload import Upload
 from bucketline.storage.kms import without_version
+from bucketline.storage.reference import StoreRef
 from bucketline.storage.store import (
     ABSENT,
     WRITE_ID,
     Attributes,
-    CannotMove,
     Download,
     ObjectInfo,
     Readable,
+    SignedUrl,
+    Store,
     checksum_of,
 )
 
@@ -47,6 +51,7 @@ T = TypeVar("T")
 
 # Google compresses a reply only if the user agent asks too.
 _COMPRESSED = {"Accept-Encoding": "gzip", "User-Agent": "bucketline (gzip)"}
+_PERMISSIONS = ("get", "list", "create", "delete")
 _JSON = {"Content-Type": "application/json"}
 _LISTED_FIELDS = f"nextPageToken,prefixes,items({','.join(ObjectInfo.__struct_encode_fields__)})"
 
@@ -57,23 +62,36 @@ class _Page(msgspec.Struct, rename="camel"):
     next_page_token: str | None = None
 
 
-class GcsStore:
+class GcsStore(Store):
+    scheme = "gs"
+    can_move = can_copy = can_encrypt = True
+    compose_limit = 32
+    bucket: str
+
     def __init__(self, bucket: str, access: Access) -> None:
-        self.bucket = bucket
-        self.access = access
+        super().__init__(bucket, access)
         self.transport = connect(access)
-        self.namespace = f"{self.transport.endpoint}/{bucket}"
-        self.moves_natively = True
+        self.namespace = StoreRef(self.transport.endpoint, bucket).namespace
+
+    @classmethod
+    def check_bucket(cls, name: str) -> None:
+        check_bucket(name)
+
+    def check_name(self, key: str) -> None:
+        check_name(key)
+
+    def reference(self) -> StoreRef:
+        return reference_to(self.transport.endpoint, self.bucket, self.access)
+
+    def shares_identity(self, other: Store) -> bool:
+        return isinstance(other, GcsStore) and other.transport is self.transport
+
+    def credentials_to_send(self) -> dict[str, Any] | None:
+        return credentials_to_send(self.access)
 
     @cached_property
     def google_bucket(self) -> "Bucket":
         return client_for(self.transport).bucket(self.bucket, user_project=self.access.billing_project)
-
-    def __reduce__(self) -> tuple[type["GcsStore"], tuple[str, Access]]:
-        return GcsStore, (self.bucket, self.access)
-
-    def url(self, key: str) -> str:
-        return f"gs://{self.bucket}/{key}"
 
     def blob(self, key: str, *, generation: int | None = None) -> "Blob":
         check_name(key)
@@ -148,8 +166,6 @@ class GcsStore:
                 raise error from None
 
     def move(self, source: ObjectInfo, key: str, *, if_generation: int = ABSENT) -> ObjectInfo:
-        if not self.moves_natively:
-            raise CannotMove
         check_name(key)
         # Only the checksum can prove a move whose reply is lost, and by then the source is not there to give it.
         source = replace(source, crc32c=checksum_of(self, source))
@@ -164,9 +180,9 @@ class GcsStore:
 
         return despite_passing_conflicts(attempt)
 
-    def rewrite(
+    def copy(
         self,
-        origin: "GcsStore",
+        origin: Store,
         source: ObjectInfo,
         key: str,
         *,
@@ -174,10 +190,10 @@ class GcsStore:
         attributes: Attributes,
         write_id: str | None = None,
     ) -> ObjectInfo:
-        """Copy on the server, as `put` writes. The copy has exactly `attributes`."""
         write = self._write("copy to", key, if_generation, write_id, origin.bucket)
         blob, requests = self._blob_to_write(key, attributes, write.write_id), write.requests
-        pinned = origin.blob(source.key, generation=source.generation)
+        there = client_for(self.transport).bucket(origin.bucket, user_project=origin.access.billing_project)
+        pinned = there.blob(source.key, generation=source.generation)
         step = partial(blob.rewrite, pinned, if_generation_match=if_generation, retry=None)
 
         def copy() -> ObjectInfo:
@@ -200,7 +216,6 @@ class GcsStore:
         attributes: Attributes,
         write_id: str | None = None,
     ) -> ObjectInfo:
-        """Concatenate up to 32 generations on the server, as `put` writes. NotFound if one has gone."""
         write = self._write("compose", key, if_generation, write_id)
         blob, requests = self._blob_to_write(key, attributes, write.write_id), write.requests
         # Google's client would put the KMS key in the body, where GCS does not take it.
@@ -220,6 +235,29 @@ class GcsStore:
             )
         except NotFound:
             raise NotFound(f"{requests.attempted}: a source was replaced or deleted after it was seen.") from None
+
+    def sign(self, key: str, method: str, lifetime: timedelta, *, create_only: bool = False) -> SignedUrl:
+        from bucketline.storage.gcs.signing import sign  # Loads google-auth.
+
+        attempt = partial(sign, self.transport, self.blob(key), method, lifetime, create_only=create_only)
+        try:
+            return self.requests("sign", key)(attempt)
+        except PermissionDenied as denial:
+            raise PermissionDenied(f"Cannot sign {self.url(key)}. {denial}") from None
+
+    def access_problem(self, prefix: str, needs: Set[str]) -> str | None:
+        if not (missing := needs - self._granted):
+            return None
+        role = "Viewer" if missing <= {"get", "list"} else "Creator" if missing == {"create"} else "User"
+        names = ", ".join(f"storage.objects.{each}" for each in _PERMISSIONS if each in missing)
+        return f"It lacks {names} on the bucket {self.bucket}. Grant roles/storage.object{role}."
+
+    @cached_property
+    def _granted(self) -> Set[str]:
+        """Unlike reading the bucket's metadata, testPermissions needs no permission of its own."""
+        bucket, wanted = self.google_bucket, [f"storage.objects.{each}" for each in _PERMISSIONS]
+        granted = self.requests("list", "")(lambda: bucket.test_iam_permissions(wanted, retry=None))
+        return {each.removeprefix("storage.objects.") for each in granted}
 
     def _write(
         self, verb: str, key: str, if_generation: int, write_id: str | None, source_bucket: str | None = None

@@ -7,7 +7,7 @@ import logging
 import os
 import stat
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Set
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -16,7 +16,9 @@ from msgspec.structs import replace
 
 from bucketline.core import deadline, disk
 from bucketline.core.errors import AlreadyExists, DiskError, InvalidRequest, NotFound, PreconditionFailed, disk_error
-from bucketline.storage.local import drafts
+from bucketline.storage.access import Access
+from bucketline.storage.local import drafts, open_files
+from bucketline.storage.reference import LOCAL_SCHEME, StoreRef
 from bucketline.storage.store import (
     ABSENT,
     CHUNK_BYTES,
@@ -26,30 +28,54 @@ from bucketline.storage.store import (
     Download,
     ObjectInfo,
     Readable,
+    Store,
     find,
     holds,
 )
+from bucketline.storage.store import PartlyListed as PartlyListed
 
 log = logging.getLogger(__name__)
 
 
-class PartlyListed(DiskError):
-    """Ends a listing that has given everything else."""
-
-    def __init__(self, message: str, unreadable: dict[str, DiskError] | None = None) -> None:
-        super().__init__(message)
-        self.unreadable = unreadable or {}
-        """By key: the folders and files that could not be looked at."""
-
-
-class FolderStore:
+class FolderStore(Store):
     """Creating a name is atomic against any program. Replacing and deleting are so against bucketline."""
 
-    bucket: str | None = None
-    namespace = "file"
+    scheme = namespace = LOCAL_SCHEME
+    is_local = changes_in_place = can_move = True
+    keeps_attributes = is_shared = False
+    bucket = None
+    access = Access.model_construct()
 
-    def url(self, key: str) -> str:
-        return key
+    def __init__(self, bucket: None = None, access: Access | None = None) -> None:
+        """There is one disk, and one way to reach it."""
+
+    def reference(self) -> StoreRef:
+        return StoreRef()
+
+    def shares_identity(self, other: Store) -> bool:
+        return other.is_local
+
+    def check_name(self, key: str) -> None:
+        super().check_name(key)
+        _path(key)
+
+    def canonical(self, key: str) -> str:
+        folder, _, name = key.rpartition("/")
+        return os.path.join(os.path.realpath(folder or "/"), name)
+
+    def being_written(self, keys: Iterable[str]) -> set[str]:
+        return open_files.being_written(keys)
+
+    def remove_leftovers(self, folder: str) -> None:
+        drafts.sweep(Path(folder))
+        with suppress(OSError):  # Never made, or still being written to.
+            os.rmdir(folder)
+
+    def access_problem(self, prefix: str, needs: Set[str]) -> str | None:
+        folder = next(each for each in [Path(prefix), *Path(prefix).parents] if each.is_dir())
+        if needs and not os.access(folder, os.W_OK if needs & {"create", "delete"} else os.R_OK):
+            return f"This user may not use the folder {folder}. Check its permissions."
+        return None
 
     def stat(self, key: str) -> ObjectInfo:
         with _reading(key):
