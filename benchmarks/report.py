@@ -64,7 +64,6 @@ def _distinct(values: Iterable[str], separator: str = ", ") -> str:
 
 
 def _figures(results: list[Result]) -> str:
-    verdicts = [verdict.met for result in results for verdict in result.verdicts]
     versions = (f"{name} {version}" for result in results for name, version in result.versions.items())
     sections = [
         "![Wall time of bucketline and its peers in each job](performance.svg)",
@@ -72,9 +71,7 @@ def _figures(results: list[Result]) -> str:
         f"- Machine: {_distinct((result.machine for result in results), '; ')}\n"
         f"- Versions: {_distinct(versions)}\n"
         f"- Date: {_distinct(sorted(result.date for result in results))}",
-        f"### Targets\n\n{sum(verdicts)} of {len(verdicts)} are met.",
-        targets_table(results),
-        "### Medians\n\nThe ratio is a tool's wall time over bucketline's, so above 1 bucketline is faster.",
+        "Each figure is a median. The ratio is a tool's wall time over bucketline's, so above 1 bucketline is faster.",
         costs_table(results),
     ]
     return "\n\n".join(sections)
