@@ -55,9 +55,9 @@ def test_damaged_gzip_is_blamed_rather_than_the_row():
     assert "stray bytes" in refusal(gzip.compress(CSV) + b"3,4\n")
 
 
-def test_zip_members_in_order_without_litter():
-    litter = {"s/": "", "__MACOSX/._a.csv": b"\0\5\26\7", "s/.DS_Store": b"\0\0\0\1Bud1", "Thumbs.db": b"\0"}
-    outcome = read(zipped({"z.csv": CSV, **litter, "s/b.csv": "c;d\n3;4\n", "a.json": '[{"e":5}]'}), "f.zip")
+def test_zip_members_in_order_without_system_files():
+    system_files = {"s/": "", "__MACOSX/._a.csv": b"\0\5\26\7", "s/.DS_Store": b"\0\0\0\1Bud1", "Thumbs.db": b"\0"}
+    outcome = read(zipped({"z.csv": CSV, **system_files, "s/b.csv": "c;d\n3;4\n", "a.json": '[{"e":5}]'}), "f.zip")
     assert outcome.records == [RECORD, {"c": "3", "d": "4"}, {"e": 5}]
     assert outcome.findings.notes == []
 

@@ -42,9 +42,9 @@ class Result:
 
     def as_parquet(self):
         """The table that a load with Parquet output would leave."""
-        survey = SchemaInference()
-        batches = [survey.observe(batch, refuse) for batch in self.batches]
-        plan, file = survey.plan(), io.BytesIO()
+        inference = SchemaInference()
+        batches = [inference.observe(batch, refuse) for batch in self.batches]
+        plan, file = inference.plan(), io.BytesIO()
         encoder = ParquetEncoder(file)
         for batch in batches:
             encoder.write(plan.convert(batch))

@@ -231,9 +231,9 @@ def _through_parquet(batches, infer_types=False):
     load, content = SchemaInference(infer_types), io.BytesIO()
     with Spool(memory=40) as spool:
         for batch in batches:
-            survey = SchemaInference(infer_types)
-            spool.add(survey.observe(batch, refuse))
-            load.merge(survey)
+            inference = SchemaInference(infer_types)
+            spool.add(inference.observe(batch, refuse))
+            load.merge(inference)
         plan = load.plan()
         encoder = ParquetEncoder(content)
         for batch in spool:
@@ -294,9 +294,9 @@ def test_records_that_arrow_cannot_parse_are_converted_all_the_same(lake):
 def test_rare_keys_keep_their_rows_and_take_no_room_in_the_others():
     values = [1, "a", [1, 2], {"b": True}]
     records = [{"id": row, f"k{row % 1000}": values[row % 4]} for row in range(3000)]
-    batch, survey = JsonBatch([json.dumps(record).encode() for record in records], range(3000)), SchemaInference()
-    survey.observe(batch, refuse)
-    table = survey.plan().convert(batch).table
+    batch, inference = JsonBatch([json.dumps(record).encode() for record in records], range(3000)), SchemaInference()
+    inference.observe(batch, refuse)
+    table = inference.plan().convert(batch).table
     assert table.get_total_buffer_size() < 1 << 20
     encoder = ParquetEncoder(file := io.BytesIO())
     encoder.write(TableBatch(table, range(len(table))))

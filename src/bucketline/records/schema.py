@@ -238,7 +238,7 @@ class Plan:
         self.choices = choices
 
     def convert(self, batch: Batch) -> TableBatch:
-        """A batch that the survey observed, in exactly `schema`."""
+        """A batch that the inference observed, in exactly `schema`."""
         deadline.check()
         if isinstance(batch, JsonBatch):
             return TableBatch(json_shapes.table(batch.lines, self.schema), batch.rows)

@@ -12,8 +12,8 @@ from bucketline.core.errors import BadData, InvalidRequest, Unavailable, UsageEr
 from bucketline.outbox.pending import PendingWrite
 from bucketline.records.bad_rows import shown
 from bucketline.records.batch import JsonBatch
-from bucketline.records.partitions.partitioner import ValueFinder
-from bucketline.records.partitions.values import members, scalar_text
+from bucketline.records.partitions.values import scalar_text
+from bucketline.records.value_finder import ValueFinder, members
 from bucketline.sinks.options import MessageSinkOptions, leaves_folder
 from bucketline.sinks.records import Reject, as_bytes, json_line
 from bucketline.sinks.sink import Sink

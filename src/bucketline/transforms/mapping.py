@@ -11,27 +11,27 @@ from bucketline.records.bad_rows import report
 from bucketline.records.batch import BadRow, Batch, TableBatch
 from bucketline.records.spool import Spool
 from bucketline.transforms.base import FileContext
-from bucketline.transforms.lookup import ColumnFinder, Records
+from bucketline.transforms.column_finder import ColumnFinder, Records
 from bucketline.transforms.numbers import share_evidence
 from bucketline.transforms.options import FieldOptions, FieldSpec
-from bucketline.transforms.typed_values import TypedField
+from bucketline.transforms.typed_field import TypedField
 
 
 @dataclass
 class _Field:
     spec: FieldSpec
-    lookup: ColumnFinder
+    finder: ColumnFinder
     typed: TypedField
 
     def read(self, records: Records) -> tuple[pa.Field, pa.Array, dict[int, str]]:
         deadline.check()
-        found, lost = self.lookup.find(records)
+        found, lost = self.finder.find(records)
         described, values, misfits = self.typed.read(found, records.batch.rows)
         label = self.spec.label()
         return described, values, {index: f"Field {label}: {why}" for index, why in (misfits | lost).items()}
 
     def problem(self) -> str | None:
-        problem = self.lookup.problem() or self.typed.reader.problem()
+        problem = self.finder.problem() or self.typed.reader.problem()
         return problem and f"Field {self.spec.label()}: {problem}"
 
 

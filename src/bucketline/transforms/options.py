@@ -60,9 +60,7 @@ class FieldSpec(Options):
             raise ValueError(f"{self.name} is required, so it cannot also be optional or have a default")
         self.steps()
         if self.default is not None:
-            from bucketline.transforms.typed_values import default_text
-
-            default_text(self)
+            self.default_text()
         return self
 
     @property
@@ -71,6 +69,11 @@ class FieldSpec(Options):
 
     def steps(self) -> Steps:
         return parse_path(self.path or self.name)
+
+    def default_text(self) -> str:
+        from bucketline.transforms.typed_values import default_text  # It loads Arrow.
+
+        return default_text(self.default, self.label(), self.type, self.decimal_mark, self.date_order)
 
     def label(self) -> str:
         return quote(self.name)

@@ -1,4 +1,4 @@
-"""Turns the values found at a path into a field of its declared type."""
+"""Reads values as the type that was declared for them."""
 
 import json
 from collections.abc import Sequence
@@ -11,20 +11,15 @@ import pyarrow.compute as pc
 
 from bucketline.records.arrow import json_columns
 from bucketline.records.arrow.column_types import (
-    AS_FOUND,
     STRING,
-    arrow_type,
     as_json,
     blanked,
-    declare,
-    is_json,
     is_text,
     json_values,
 )
 from bucketline.records.type_names import SIZED_DECIMAL
 from bucketline.transforms.dates import Dates, Datetimes
 from bucketline.transforms.numbers import Decimals, Floats, Integers
-from bucketline.transforms.options import FieldOptions, FieldSpec
 from bucketline.transforms.value_reader import Cells, ValueReader
 
 _TRUE = ["true", "t", "yes", "y", "1", "wahr", "vrai", "verdadero"]
@@ -68,25 +63,24 @@ def value_reader(kind: str, mark: str | None = None, order: str | None = None, z
     return {"string": _Strings, "boolean": _Booleans, "json": _JsonTexts}[kind]()
 
 
-def default_text(spec: FieldSpec) -> str:
+def default_text(default: object, label: str, kind: str | None, mark: str | None, order: str | None) -> str:
     """The default in the one spelling that needs no convention. Raises ValueError if it does not fit."""
-    default = spec.default
     if isinstance(default, str | Decimal | date):
         text = default.isoformat() if isinstance(default, date) else str(default)
     else:
         text = json.dumps(default, ensure_ascii=False, separators=(",", ":"))
-    if spec.type is None:
+    if kind is None:
         return json.dumps(text, ensure_ascii=False) if isinstance(default, str | date) else text
-    mark = spec.decimal_mark if isinstance(default, str) else None
-    reader = value_reader(spec.type, mark or ("point" if "," not in text else None), spec.date_order)
+    mark = mark if isinstance(default, str) else None
+    reader = value_reader(kind, mark or ("point" if "," not in text else None), order)
     cells = Cells(pa.array([text], STRING), [1])
     value = reader.read(cells)
     if cells.reasons:
-        raise ValueError(f"The default of {spec.label()}, {cells.reasons[0]}")
+        raise ValueError(f"The default of {label}, {cells.reasons[0]}")
     if reader.problem() or value.null_count:
-        raise ValueError(f"The default of {spec.label()} is unclear. Write it like 1234.5 or 2026-03-04")
+        raise ValueError(f"The default of {label} is unclear. Write it like 1234.5 or 2026-03-04")
     texts = json_values(value)
-    return str((texts if spec.type == "json" else json_columns.plain_text(texts))[0].as_py())
+    return str((texts if kind == "json" else json_columns.plain_text(texts))[0].as_py())
 
 
 def cells_of(column: pa.Array, rows: Sequence[int], nulls: Sequence[str] | None) -> Cells:
@@ -121,58 +115,3 @@ def _element_text(texts: pa.Array) -> pa.Array:
     found = json_columns.objects(texts)
     is_element = [bool(keys) and all(key[:1] == "@" or key == "#text" for key in keys) for keys in found.dicts]
     return pc.if_else(pa.array(is_element), found.member("#text"), texts)
-
-
-class TypedField:
-    """One field of one file."""
-
-    def __init__(self, spec: FieldSpec, options: FieldOptions) -> None:
-        self._spec = spec
-        self._nulls = options.null_values
-        self._default = None if spec.default is None else default_text(spec)
-        self.reader = value_reader(
-            spec.type or "string",
-            spec.decimal_mark or options.decimal_mark,
-            spec.date_order or options.date_order,
-            options.timezone,
-        )
-
-    def read(self, column: pa.Array, rows: Sequence[int]) -> tuple[pa.Field, pa.Array, dict[int, str]]:
-        """The field, its values, and the reason against each position whose value does not fit."""
-        name, kind = self._spec.name, self._spec.type
-        reasons: dict[int, str]
-        if kind is None or (kind == "json" and not is_text(column.type)):
-            values, reasons = self._as_found(column), {}
-            declared = kind or (AS_FOUND if is_json(values.type) else None)
-        else:
-            (values, reasons), declared = self._typed(column, rows, kind), kind
-        if self._spec.required:
-            for index in pc.indices_nonzero(_missing(values)).to_pylist():
-                reasons.setdefault(index, "a value is required.")
-        return declare(name, values.type, declared) if declared else pa.field(name, values.type), values, reasons
-
-    def _typed(self, column: pa.Array, rows: Sequence[int], kind: str) -> tuple[pa.Array, dict[int, str]]:
-        ready = kind in ("integer", "number", "boolean", "date") and column.type == arrow_type(kind)
-        if ready and not (self._default and column.null_count):
-            return column, {}
-        cells = cells_of(column, rows, None if kind == "string" else self._nulls)
-        if self._default is not None:
-            missing = _missing(cells.texts)
-            cells.texts = pc.if_else(missing, self._default, cells.texts)
-            cells.literal = missing if cells.literal is None else pc.or_(missing, cells.literal)
-        return self.reader.read(cells), cells.reasons
-
-    def _as_found(self, column: pa.Array) -> pa.Array:
-        if self._default is None:
-            return as_json(json_values(column)) if self._spec.type else column
-        if is_text(column.type) and isinstance(self._spec.default, str):
-            return pc.if_else(_missing(column), self._spec.default, column.cast(STRING))
-        return as_json(pc.if_else(_missing(column), self._default, json_values(column)))
-
-
-def _missing(values: pa.Array) -> pa.Array:
-    if is_text(values.type):
-        return pc.equal(pc.utf8_trim_whitespace(values.cast(STRING)), "").fill_null(True)
-    if is_json(values.type):
-        return pc.match_substring_regex(values.storage, r'^(" *"|null)$').fill_null(True)
-    return values.is_null()

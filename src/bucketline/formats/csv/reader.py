@@ -22,7 +22,7 @@ from bucketline.formats.sniff.header_row import (
     trimmed,
     unique_names,
 )
-from bucketline.formats.sniff.not_a_table import refuse_prose
+from bucketline.formats.sniff.not_a_table import require_table
 from bucketline.formats.sniff.totals import without_totals
 from bucketline.records.batch import BadRow, Batch, TableBatch, TextRows
 
@@ -79,7 +79,7 @@ def _read_header(source: InputFile, lines: Lines) -> "_Table | None":
         layout = find_layout(text, delimiter, options)
         if layout.top < len(layout.sample):
             if not (delimiter or source.is_format_stated or options.columns):
-                refuse_prose(layout, source.name)
+                require_table(layout, source.name)
             return _start_table(source, lines, text, with_spaced_delimiter(text, layout, options))
         if layout.sample:
             lines.advance(len(text[: layout.sample[-1].end].encode()))

@@ -37,7 +37,7 @@ class Int96Column:
             deadline.check()
             yield millis.column(self._index), nanos.column(self._index)
 
-    def inference(self, group: int, size: int) -> None:
+    def narrow_units(self, group: int, size: int) -> None:
         """Rule out the units that would change a value of this row group."""
         for coarse, fine in self._readings(group, size):
             for millis, nanos in zip(leaves(coarse), leaves(fine), strict=True):

@@ -89,7 +89,7 @@ class _ParquetFile:
         ).reader
 
     def tables(self) -> Iterator[pa.Table]:
-        int96 = self._survey_int96()
+        int96 = self._int96_columns()
         for group in self._groups():
             size = self._batch_rows(group)
             exact = {position: column.values(group, size) for position, column in int96.items()}
@@ -107,7 +107,7 @@ class _ParquetFile:
         groups = range(self._metadata.num_row_groups if self._columns else 0)
         return [group for group in groups if self._metadata.row_group(group).num_rows]
 
-    def _survey_int96(self) -> dict[int, Int96Column]:
+    def _int96_columns(self) -> dict[int, Int96Column]:
         found = {}
         for column in self._columns:
             if any(self._stored_as[leaf] == "INT96" for leaf in column):
@@ -115,9 +115,9 @@ class _ParquetFile:
                 for index, position in enumerate(self._schema.get_all_field_indices(name)):
                     as_nanos = self._open(coerce_int96_timestamp_unit="ns")
                     found[position] = Int96Column(self._reader, as_nanos, column, index)
-        for surveyed in found.values():
+        for each in found.values():
             for group in self._groups():
-                surveyed.inference(group, self._batch_rows(group, surveyed.leaves))
+                each.narrow_units(group, self._batch_rows(group, each.leaves))
         return found
 
     def _batch_rows(self, group: int, among: list[int] | None = None) -> int:

@@ -1,4 +1,4 @@
-"""Telling a table from prose, or from an error message that was saved in its place."""
+"""Telling a table from plain text, or from an error message that was saved in its place."""
 
 import re
 
@@ -18,10 +18,10 @@ _MOST_ERROR_LINES = 5
 
 
 class UnclearText(BadData):
-    """The file is not laid out like a table, but is no prose either, so it must not be passed over."""
+    """The file is not laid out like a table, but holds no sentences either, so it must not be passed over."""
 
 
-def refuse_prose(layout: Layout, name: str) -> None:
+def require_table(layout: Layout, name: str) -> None:
     """Any text parses as CSV, so check that this text is laid out like a table."""
     header = layout.sample[layout.top].cells
     extension = suffix(name)
@@ -32,7 +32,9 @@ def refuse_prose(layout: Layout, name: str) -> None:
     if _may_be_an_error(layout) and re.match(_ERROR_TEXT, first):
         no_table(f"an error message ({first[:60]!r})", SAVED_ERROR)
     if not (
-        _reads_like_prose(layout, extension) if layout.width > 1 else _is_no_column(first.strip(), layout, extension)
+        _reads_like_sentences(layout, extension)
+        if layout.width > 1
+        else _is_no_column(first.strip(), layout, extension)
     ):
         return
     remedy = "If it is CSV after all, pass --format csv."
@@ -63,7 +65,7 @@ def _words_per_line(layout: Layout) -> float:
     return sum(len(cell.split()) for record in layout.table for cell in record.cells) / len(layout.table)
 
 
-def _reads_like_prose(layout: Layout, extension: str) -> bool:
+def _reads_like_sentences(layout: Layout, extension: str) -> bool:
     header = layout.sample[layout.top].cells
     if header[-1].endswith((".", "!")) and sum(len(cell.split()) for cell in header) >= 2 * layout.width:
         return True

@@ -3,11 +3,9 @@
 import logging
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
-
-from msgspec import Raw
 
 from bucketline.core import deadline
 from bucketline.core.errors import BadData
@@ -15,8 +13,8 @@ from bucketline.core.options import did_you_mean
 from bucketline.records.bad_rows import refuse, report, shown
 from bucketline.records.batch import BadRow, Batch, TableBatch
 from bucketline.records.partitions.options import UNITS, Level, parse_levels
-from bucketline.records.partitions.values import descend, escaped, members, scalar_text, utc_text
-from bucketline.records.paths import fold, parse_path
+from bucketline.records.partitions.values import escaped, scalar_text, utc_text
+from bucketline.records.value_finder import MISSING, ValueFinder, members
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -24,44 +22,11 @@ if TYPE_CHECKING:
 LONGEST_FOLDER = 255
 """What a file system allows. A bucket is held to it too, so that its objects can be downloaded."""
 
-_MISSING = b""
 
 # A reader that guesses types takes the folder 01234 for 1234, so such a value stays in the file too.
 _MISREAD_AS_NUMBER = re.compile(r"-?0[\dxX]\w*|-0")
 
 log = logging.getLogger(__name__)
-
-
-class ValueFinder:
-    """Finds a field's JSON text by its exact name, by its path, or but for letter case and spaces."""
-
-    def __init__(self, field: str, *, loosely: bool = True) -> None:
-        self.field = field
-        first, *rest = parse_path(field) or [field]
-        self._first, self._rest = str(first), tuple(rest)
-        self._folded = fold(self._first) if loosely else None
-
-    def _top_name(self, names: Collection[str]) -> str | None:
-        if self._first in names:
-            return self._first
-        return next((name for name in names if fold(name) == self._folded), None) if self._folded else None
-
-    def in_record(self, fields: Mapping[str, Raw]) -> bytes:
-        """Empty if the record lacks the field."""
-        value = fields.get(self.field)
-        if value is None and (name := self._top_name(fields)) is not None:
-            value = descend(fields[name], self._rest)
-        return _MISSING if value is None else bytes(value)
-
-    def in_table(self, batch: TableBatch) -> list[bytes] | None:
-        from bucketline.records.arrow.json_form import json_text  # JSON records never need Arrow.
-
-        names = batch.table.column_names
-        name, rest = (self.field, ()) if self.field in names else (self._top_name(names), self._rest)
-        if name is None:
-            return None
-        values: list[bytes] = json_text(batch.table[name]).cast("binary").to_pylist()
-        return [bytes(descend(Raw(value), rest) or _MISSING) for value in values] if rest else values
 
 
 class Partitioner:
@@ -76,7 +41,7 @@ class Partitioner:
             for level in self._levels
             if level.unit or level.name != level.field
         }
-        self._lookups = self._namesakes | self._sources
+        self._finders = self._namesakes | self._sources
         self._warned: set[str] = set()
 
     def split(
@@ -98,7 +63,7 @@ class Partitioner:
         for index, values in enumerate(zip(*self._columns(batch), strict=True)):
             try:
                 if values not in folders:
-                    folders[values] = self._folder(dict(zip(self._lookups, values, strict=True)), now)
+                    folders[values] = self._folder(dict(zip(self._finders, values, strict=True)), now)
                 groups[folders[values]].append(index)
             except ValueError as mistake:
                 reasons[index] = str(mistake)
@@ -118,18 +83,18 @@ class Partitioner:
 
     def _columns(self, batch: Batch) -> list[list[bytes]]:
         if not isinstance(batch, TableBatch):
-            columns: list[list[bytes]] = [[] for _ in self._lookups]
-            pairs = list(zip(columns, self._lookups.values(), strict=True))
+            columns: list[list[bytes]] = [[] for _ in self._finders]
+            pairs = list(zip(columns, self._finders.values(), strict=True))
             for fields in map(members, batch.lines):
-                for column, lookup in pairs:
-                    column.append(lookup.in_record(fields))
+                for column, finder in pairs:
+                    column.append(finder.in_record(fields))
             return columns
-        found = {field: lookup.in_table(batch) for field, lookup in self._lookups.items()}
+        found = {field: finder.in_table(batch) for field, finder in self._finders.items()}
         for field in self._sources:
             if found[field] is None:
                 hint = did_you_mean(field, batch.table.column_names) or " Correct --partition-by."
                 raise BadData(f"There is no column {shown(field)} to partition by.{hint}")
-        return [column or [_MISSING] * len(batch) for column in found.values()]
+        return [column or [MISSING] * len(batch) for column in found.values()]
 
     def _folder(self, values: Mapping[str, bytes], now: str) -> str:
         folder = ""

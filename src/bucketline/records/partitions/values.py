@@ -1,43 +1,18 @@
-"""One value of a JSON record, taken without decoding the others, and its form in a folder's name."""
+"""A JSON value as text, and its form in a folder's name."""
 
 import re
-from collections.abc import Mapping
 from datetime import UTC, datetime
 from urllib.parse import quote
 
 import msgspec
-from msgspec import Raw
-
-from bucketline.records.paths import Steps
 
 NULL_FOLDER = "__HIVE_DEFAULT_PARTITION__"
 
-_object = msgspec.json.Decoder(dict[str, Raw]).decode
-_array = msgspec.json.Decoder(list[Raw]).decode
 _string = msgspec.json.Decoder(str).decode
 
 # Ten digits of seconds span 2001 to 2286, so the length tells seconds from their thousandths and so on.
 _EPOCH = re.compile(r"(\d{10})(?:\d{3}){0,3}(?:\.\d+)?")
 _YEAR_FIRST = re.compile(r"^(\d{4})[-/.](\d\d?)[-/.](\d\d?)")
-
-
-def members(record: bytes | Raw) -> Mapping[str, Raw]:
-    """The fields of an object. Any other value has none."""
-    try:
-        return _object(record)
-    except msgspec.DecodeError:
-        return {}
-
-
-def descend(value: Raw | None, steps: Steps) -> Raw | None:
-    for step in steps:
-        if value is None:
-            break
-        try:
-            value = _array(value)[step] if isinstance(step, int) else members(value).get(str(step))
-        except (msgspec.DecodeError, IndexError):
-            return None
-    return value
 
 
 def scalar_text(value: bytes) -> str | None:
