@@ -128,7 +128,7 @@ def test_record_path_spellings_in_a_namespaced_file(path):
 
 
 def test_a_record_path_that_matches_nothing():
-    assert "/orders/order/line/sku" in refusal(f"<orders>{ORDER}</orders>", record_path="Line")
+    assert "/orders/order/line/sku" in refusal(f"<orders>{ORDER}</orders>", record_path="lines")
     assert "No element matches" in refusal('<f><p k="1"/></f>', record_path="q")
     assert read("<orders><day>1</day><header><a>1</a></header></orders>", record_path="order").records == []
 

@@ -1,9 +1,15 @@
-"""Paths into a record: `customer.phones[0]`, `lines[*].sku`, `price.@currency`, `"a.b".c`."""
+"""Paths into a record: `customer.phones[0]`, `lines[*].sku`, `price.@currency`, `"a.b".c`.
+
+Every option that names a field matches names by one rule, which is `match_name`.
+"""
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from functools import lru_cache
 from types import EllipsisType
+
+from bucketline.core.errors import BadData
 
 # A key, a position in a list, or `...` for every item of a list.
 Step = str | int | EllipsisType
@@ -54,3 +60,18 @@ def unquote(text: str) -> str:
 def fold(name: str) -> str:
     """What is left of a name without its letter case and stray spaces."""
     return " ".join(name.split()).casefold()
+
+
+def match_name(wanted: str, names: Collection[str]) -> str | None:
+    """The exact name, or else the only one that differs just in letter case and spaces. Several raise BadData."""
+    return wanted if wanted in names else _only_similar(wanted, tuple(names))
+
+
+@lru_cache(256)  # Most records have the same keys as the one before.
+def _only_similar(wanted: str, names: tuple[str, ...]) -> str | None:
+    folded = fold(wanted)
+    similar = [name for name in dict.fromkeys(names) if fold(name) == folded]
+    if similar[1:]:
+        listed = " and ".join(map(quote, similar))
+        raise BadData(f"The path {quote(wanted)} matches {listed}. Spell it exactly as one of them.")
+    return similar[0] if similar else None

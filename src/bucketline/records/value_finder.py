@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Raw
 
 from bucketline.records.batch import TableBatch
-from bucketline.records.paths import Steps, fold, parse_path
+from bucketline.records.paths import Steps, match_name, parse_path
 
 MISSING = b""
 
@@ -22,44 +22,51 @@ def members(record: bytes | Raw) -> Mapping[str, Raw]:
         return {}
 
 
-def descend(value: Raw | None, steps: Steps) -> Raw | None:
+def _descend(value: Raw, steps: Steps) -> bytes:
     for step in steps:
-        if value is None:
-            break
-        try:
-            value = _array(value)[step] if isinstance(step, int) else members(value).get(str(step))
-        except (msgspec.DecodeError, IndexError):
-            return None
-    return value
+        if isinstance(step, int):
+            try:
+                value = _array(value)[step]
+            except (msgspec.DecodeError, IndexError):
+                return MISSING
+        elif (name := match_name(str(step), fields := members(value))) is None:
+            return MISSING
+        else:
+            value = fields[name]
+    return bytes(value)
 
 
 class ValueFinder:
-    """Finds a field's JSON text by its exact name, by its path, or but for letter case and spaces."""
+    """Finds a field's JSON text. A name that is ambiguous raises BadData."""
 
-    def __init__(self, field: str, *, loosely: bool = True) -> None:
+    def __init__(self, field: str, *, exactly: bool = False) -> None:
+        """With `exactly`, only a top-level field of that very name counts."""
         self.field = field
         first, *rest = parse_path(field) or [field]
-        self._first, self._rest = str(first), tuple(rest)
-        self._folded = fold(self._first) if loosely else None
+        # A header such as `address.city` is one name, and needs no quotes.
+        self._readings: dict[str, Steps] = {} if exactly else {field: (), str(first): tuple(rest)}
 
-    def _top_name(self, names: Collection[str]) -> str | None:
-        if self._first in names:
-            return self._first
-        return next((name for name in names if fold(name) == self._folded), None) if self._folded else None
+    def _start(self, names: Collection[str]) -> tuple[str | None, Steps]:
+        """The top-level name, and the steps that lead on from it."""
+        for wanted, rest in self._readings.items():
+            if (name := match_name(wanted, names)) is not None:
+                return name, rest
+        return None, ()
 
     def in_record(self, fields: Mapping[str, Raw]) -> bytes:
-        """Empty if the record lacks the field."""
-        value = fields.get(self.field)
-        if value is None and (name := self._top_name(fields)) is not None:
-            value = descend(fields[name], self._rest)
-        return MISSING if value is None else bytes(value)
+        """`MISSING` if the record lacks the field."""
+        if (value := fields.get(self.field)) is not None:
+            return bytes(value)
+        name, rest = self._start(fields)
+        return MISSING if name is None else _descend(fields[name], rest)
 
     def in_table(self, batch: TableBatch) -> list[bytes] | None:
+        """None if the table lacks the column."""
         from bucketline.records.arrow.json_form import json_text  # JSON records never need Arrow.
 
         names = batch.table.column_names
-        name, rest = (self.field, ()) if self.field in names else (self._top_name(names), self._rest)
+        name, rest = (self.field, ()) if self.field in names else self._start(names)
         if name is None:
             return None
         values: list[bytes] = json_text(batch.table[name]).cast("binary").to_pylist()
-        return [bytes(descend(Raw(value), rest) or MISSING) for value in values] if rest else values
+        return [_descend(Raw(value), rest) for value in values] if rest else values

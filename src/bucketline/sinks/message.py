@@ -13,6 +13,7 @@ from bucketline.outbox.pending import PendingWrite
 from bucketline.records.bad_rows import shown
 from bucketline.records.batch import JsonBatch
 from bucketline.records.partitions.values import scalar_text
+from bucketline.records.paths import match_name
 from bucketline.records.value_finder import ValueFinder, members
 from bucketline.sinks.options import MessageSinkOptions, leaves_folder
 from bucketline.sinks.records import Reject, as_bytes, json_line
@@ -36,8 +37,8 @@ class MessageSink(Sink):
 
     def __init__(self, dest: str | Path | Location, **options: Any) -> None:
         self._options = settings = MessageSinkOptions(dest, **options)
-        self._key = ValueFinder(settings.key, loosely=False) if settings.key else None
-        self._body = ValueFinder(settings.body, loosely=False) if settings.body else None
+        self._key = ValueFinder(settings.key) if settings.key else None
+        self._body = ValueFinder(settings.body) if settings.body else None
         self._attributes = Attributes(content_type=settings.content_type)
         self._placeholders: set[str] = set()
         self._messages = 0
@@ -116,9 +117,11 @@ class MessageSink(Sink):
                 if key is not None and not field
                 else self._from_json(json_line(whole), whole, key)
             )
-        if field and isinstance(message, Mapping) and isinstance(content := message.get(field), _CONTENT):
-            rest = message if field == self._options.key else {**message, field: ""}
-            return self._from_json(json_line(dict(rest)), b"", key)[0], as_bytes(content)
+        if field and isinstance(message, Mapping):
+            names = [name for name in message if isinstance(name, str)]
+            if isinstance(content := message.get(body := match_name(field, names)), _CONTENT):
+                rest = message if body == match_name(self._options.key or "", names) else {**message, body: ""}
+                return self._from_json(json_line(dict(rest)), b"", key)[0], as_bytes(content)
         line = json_line(message)
         return self._from_json(line, line, key)
 

@@ -11,7 +11,7 @@ from bucketline.core.errors import BadData
 from bucketline.records.arrow import json_columns
 from bucketline.records.arrow.column_types import STRING, as_json, json_values, whole
 from bucketline.records.batch import Batch, JsonBatch
-from bucketline.records.paths import Steps, fold, format_path, quote
+from bucketline.records.paths import Steps, fold, format_path, match_name, quote
 from bucketline.records.type_names import TYPES
 from bucketline.transforms.options import FieldSpec
 
@@ -25,33 +25,24 @@ class _Objects:
     def __init__(self, found: json_columns.Objects) -> None:
         self._found = found
         self.names = found.keys
-        self.spellings = _spellings(self.names)
+        self.by_fold = _by_fold(self.names)
 
     def member(self, key: str) -> pa.Array:
-        spellings = self.spellings.get(fold(key), [key])
-        if len(spellings) == 1:
-            return self._found.member(spellings[0])
-        for spelling in spellings:
-            self._found.require_one_value(spelling)
+        similar = self.by_fold.get(fold(key), [key])
+        if len(similar) == 1:
+            return self._found.member(similar[0])
+        for name in similar:
+            self._found.require_one_value(name)
         return json_columns.column_of(
-            members[_choose(key, present)] if (present := [name for name in spellings if name in members]) else b"null"
-            for members in self._found.dicts
+            b"null" if (held := match_name(key, members)) is None else members[held] for members in self._found.dicts
         )
 
 
-def _spellings(names: Sequence[str]) -> dict[str, list[str]]:
-    spellings: dict[str, list[str]] = {}
+def _by_fold(names: Sequence[str]) -> dict[str, list[str]]:
+    groups: dict[str, list[str]] = {}
     for name in names:
-        spellings.setdefault(fold(name), []).append(name)
-    return spellings
-
-
-def _choose(key: str, spellings: list[str]) -> str:
-    if key not in spellings and len(spellings) > 1:
-        raise BadData(
-            f"The path {quote(key)} matches {' and '.join(map(quote, spellings))}. Spell it exactly as one of them."
-        )
-    return key if key in spellings else spellings[0]
+        groups.setdefault(fold(name), []).append(name)
+    return groups
 
 
 class Records:
@@ -62,15 +53,15 @@ class Records:
         self._objects: dict[Steps, _Objects] = {}
         if isinstance(batch, JsonBatch):
             self._objects[()] = top = _Objects(json_columns.records(batch.lines))
-            self.names, self.spellings = top.names, top.spellings
+            self.names, self.by_fold = top.names, top.by_fold
         else:
             self.names = batch.table.column_names
-            self.spellings = _spellings(self.names)
+            self.by_fold = _by_fold(self.names)
 
     def column(self, key: str) -> pa.Array:
         if isinstance(self.batch, JsonBatch):
             return as_json(self._objects[()].member(key))
-        return whole(self.batch.table[_choose(key, self.spellings[fold(key)])])
+        return whole(self.batch.table[match_name(key, self.by_fold[fold(key)])])
 
     def objects(self, place: Steps, texts: pa.Array) -> _Objects:
         if place not in self._objects:
@@ -99,12 +90,12 @@ class ColumnFinder:
             found, reasons = self._in_json(records, records.whole_records(), 0)
             return as_json(found), reasons
         # A header such as `address.city` is one column, and needs no quotes.
-        flat = records.column(self._text) if steps != (self._text,) and fold(self._text) in records.spellings else None
+        flat = records.column(self._text) if steps != (self._text,) and fold(self._text) in records.by_fold else None
         if flat is not None:
             self._reach(len(steps))
-            if not isinstance(records.batch, JsonBatch) or fold(steps[0]) not in records.spellings:
+            if not isinstance(records.batch, JsonBatch) or fold(steps[0]) not in records.by_fold:
                 return flat, {}
-        if fold(steps[0]) not in records.spellings:
+        if fold(steps[0]) not in records.by_fold:
             self._miss_column(records)
             return pa.nulls(len(records.batch)), {}
         self._reach(1)
@@ -157,11 +148,11 @@ class ColumnFinder:
             found, reasons = self._in_json(records, json_values(column), depth)
             return as_json(found), reasons
         names = [field.name for field in column.type]
-        if not (spellings := _spellings(names).get(fold(step))):
+        if (name := match_name(step, names)) is None:
             self._miss(depth, names)
             return pa.nulls(len(column)), {}
         self._reach(depth + 1)
-        member = pc.struct_field(column, [names.index(_choose(step, spellings))])
+        member = pc.struct_field(column, [names.index(name)])
         return self._in_column(records, whole(member), depth + 1)
 
     def _in_json(self, records: Records, texts: pa.Array, depth: int) -> tuple[pa.Array, dict[int, str]]:
@@ -175,7 +166,7 @@ class ColumnFinder:
         values, lists = objects.member(step), pc.starts_with(texts, "[")
         if step == "#text":
             values = pc.if_else(pc.match_substring_regex(texts, r"^[{\[]"), values, texts)
-        if step == "#text" or fold(step) in objects.spellings or lists.true_count:
+        if step == "#text" or fold(step) in objects.by_fold or lists.true_count:
             self._reach(depth + 1)
         elif pc.not_equal(texts, '""').true_count:
             self._miss(depth, objects.names)

@@ -7,14 +7,13 @@ from contextlib import suppress
 
 import msgspec
 
-from bucketline.core.errors import BadData
 from bucketline.formats.base import InputFile
 from bucketline.formats.content import CHUNK, HEAD
 from bucketline.formats.json.cursor import Cursor
+from bucketline.formats.json.record_path import at_path, plain_path
 from bucketline.records.batch import Batch, JsonBatch
 
 _ARRAY_OF_OBJECTS = re.compile(rb"\[\s*\{")
-_MOST_KEYS_SHOWN = 12
 
 
 def parse(source: InputFile) -> Iterator[Batch]:
@@ -38,7 +37,7 @@ def _on_one_line(record: bytes) -> bytes:
 def _runs(source: InputFile) -> Iterator[list[bytes]]:
     """The records of each root value. There can be several, as jq writes them."""
     cursor = Cursor(source)
-    path = _plain(source.options.record_path or "")
+    path = plain_path(source.options.record_path or "")
     if path:
         source.findings.dialect["record_path"] = path
     roots = 0
@@ -47,7 +46,7 @@ def _runs(source: InputFile) -> Iterator[list[bytes]]:
         if start not in b"[{":
             raise cursor.fault("expected an array or an object" if roots == 1 else "more follows its end")
         if path:
-            yield from _at_path(cursor, path, path)
+            yield from at_path(cursor, path, path)
         elif start == b"[":
             yield from cursor.items()
         else:
@@ -55,63 +54,6 @@ def _runs(source: InputFile) -> Iterator[list[bytes]]:
             if suggested:
                 source.findings.dialect["suggested_record_path"] = suggested
             yield [cursor.value(f"Name the array that holds the records with --record-path {suggested or 'PATH'}.")]
-
-
-def _plain(path: str) -> str:
-    """`$.data.items[*]` and `/data/items` as `data.items` and `data/items`."""
-    return re.sub(r"^\$(?:\.|$|(?=\[))|^[./]|\[\*?\]$", "", path)
-
-
-def _at_path(cursor: Cursor, rest: str, path: str) -> Iterator[list[bytes]]:
-    """Take a whole value, and give the records that `rest` leads to inside it."""
-    start = cursor.peek()
-    if start == b"[":
-        if rest:
-            raise BadData(f"--record-path {path} meets an array before {rest!r}. End the path at that array.")
-        yield from cursor.items()
-    elif start == b"{":
-        yield from _in_object(cursor, rest, path) if rest else [[cursor.value()]]
-    elif cursor.value() != b"null" or rest:
-        raise BadData(f"--record-path {path} leads to a single value. Name an array of records.")
-
-
-def _in_object(cursor: Cursor, rest: str, path: str) -> Iterator[list[bytes]]:
-    found = False
-    keys: list[str] = []
-    for key in _keys(cursor):
-        # Matching the start of the path, rather than splitting it, lets a key hold dots.
-        if rest == key or rest.startswith((f"{key}.", f"{key}/")):
-            found = True
-            yield from _at_path(cursor, rest[len(key) + 1 :], path)
-            continue
-        if len(keys) < _MOST_KEYS_SHOWN:
-            keys.append(key)
-        if cursor.peek() == b"[":
-            for _ in cursor.items():
-                pass
-        else:
-            cursor.value()
-    if not found:
-        raise BadData(
-            f"--record-path {path} is not in the file: where {rest!r} should be, the keys are "
-            f"{', '.join(keys) or 'none'}. `bucketline inspect` suggests a path."
-        )
-
-
-def _keys(cursor: Cursor) -> Iterator[str]:
-    """Take an object. After each key, the caller takes its value."""
-    cursor.expect(b"{")
-    if cursor.peek() == b"}":
-        cursor.expect(b"}")
-        return
-    while True:
-        if cursor.peek() != b'"':
-            cursor.expect(b'"')
-        key = msgspec.json.decode(cursor.value())
-        cursor.expect(b":")
-        yield key
-        if cursor.expect(b",}") == b"}":
-            return
 
 
 def _suggest_path(start: bytes) -> str | None:

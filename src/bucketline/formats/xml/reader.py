@@ -20,6 +20,7 @@ from bucketline.formats import limits
 from bucketline.formats.base import InputFile
 from bucketline.formats.xml.detection import is_feed, is_metadata, record_path, two_kinds
 from bucketline.formats.xml.outside import MOST_COUNTED, Outside, Path
+from bucketline.formats.xml.record_path import SimilarPaths, is_named, respelt
 from bucketline.formats.xml.records import Converter, written_name
 from bucketline.formats.xml.tree import SAMPLE_BYTES, Element, GrowingTree, Stream, attribute_keys, has_text, local_name
 from bucketline.records.batch import Batch, JsonBatch
@@ -48,11 +49,11 @@ def _confirmed(source: InputFile, copy: IO[bytes]) -> Iterator[Batch]:
             for batch in document.batches():
                 if not document.converter.reshaped:
                     waiting.add(batch)
-            if not (holder := document.repeated_holder()):
+            if not (better := document.better_path()):
                 break
             waiting.close()
             copy.seek(0)
-            document = _Document(source, copy, holder)
+            document = _Document(source, copy, better)
         document.conclude()
         if not document.converter.reshaped:
             yield from waiting
@@ -84,11 +85,6 @@ def _malformed(error: etree.XMLSyntaxError, source: InputFile) -> BadData:
     else:
         remedy = "If it was cut short, export or upload it again."
     return BadData(f"{where}: the XML is not well formed ({cause}). {remedy}")
-
-
-def _is_named(name: str, wanted: str) -> bool:
-    """A step of a record path may leave out the prefix."""
-    return wanted in ("*", name, name.partition(":")[2])
 
 
 class _AsUtf8:
@@ -124,6 +120,7 @@ class _Document:
         self._found_at: set[Path] = set()
         self.wanted = list(wanted)
         self._from_root = True
+        self._similar: SimilarPaths | None = None
 
     def batches(self) -> Iterator[Batch]:
         tree = self._tree
@@ -143,8 +140,10 @@ class _Document:
                 return
             tree.grow(_TOO_LARGE)
 
-    def repeated_holder(self) -> Path | None:
-        """What was taken for an envelope is the record, if it turns out to repeat."""
+    def better_path(self) -> Path | None:
+        """The path to read again with: the file's own spelling, or what was taken for an envelope and repeats."""
+        if self._similar and not self._found_at:
+            return self._similar.chosen()
         return self._elements.repeated_holder(self._record_path()) if self._detected else None
 
     def conclude(self) -> None:
@@ -159,10 +158,11 @@ class _Document:
     def _choose_path(self) -> None:
         root = self._tree.root
         if given := self._options.record_path:
-            self.wanted = [name for name in given.split("/") if name]
-            if "/" not in given and not any(local_name(each.tag) == given for each in root.iter()):
-                self.wanted = given.split(".")
             self._from_root = re.match("/[^/]", given) is not None
+            if not self.wanted:
+                is_dotted = "/" not in given and not any(local_name(each.tag) == given for each in root.iter())
+                self.wanted = given.split(".") if is_dotted else [name for name in given.split("/") if name]
+                self._similar = SimilarPaths(given, self.wanted, self._from_root)
         else:
             # Detection recurses, so depth is checked before it.
             if deep := root.xpath("(" + "/".join("*" * (self._options.max_depth + 8)) + ")[1]"):
@@ -174,11 +174,13 @@ class _Document:
     def _is_record(self, path: Path) -> bool:
         if path in self._found_at:
             return True
+        if self._similar and not self._found_at:
+            self._similar.see(path)
         wanted = self.wanted
         if not wanted or len(path) < len(wanted) or (self._from_root and len(path) > len(wanted)):
             return False
         ending = zip(wanted, path[-len(wanted) :], strict=True)
-        found = all(_is_named(name, want) for want, name in ending)
+        found = all(is_named(name, want) for want, name in ending)
         if found and len(self._found_at) < MOST_COUNTED:
             self._found_at.add(path)
         return found
@@ -234,7 +236,7 @@ class _Document:
         shared = 0
         if self._from_root:
             for want, name in zip(self.wanted, path, strict=False):
-                if not _is_named(name, want):
+                if not is_named(name, want):
                     break
                 shared += 1
             path = path[: shared + 1]
@@ -251,7 +253,7 @@ class _Document:
             outside += f" and {len(named) - _MOST_NAMED} more"
         if not records and self._options.record_path and self._is_mistaken():
             raise BadData(
-                f"No element matches --record-path {self._options.record_path}; names are case-sensitive. "
+                f"No element matches --record-path {self._options.record_path}. "
                 f"The file has {outside}. Leave the option out to detect the records."
             )
         if not records:
@@ -264,7 +266,7 @@ class _Document:
 
     def _is_mistaken(self) -> bool:
         """No match is right for a day without records, which is a file with at most a header."""
-        if self._from_root and self.wanted[:1] not in (["*"], [local_name(self._tree.root.tag)]):
-            return self.wanted[:1] != [written_name(self._tree.root)]
+        if self._from_root and not respelt(written_name(self._tree.root), self.wanted[0]):
+            return True
         beyond_header = (each for each in self._outside.items() if not any(map(is_metadata, each[0].split("/"))))
         return any(path.count("/") > 2 or count > 1 for path, count in beyond_header)

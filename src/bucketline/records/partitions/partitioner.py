@@ -37,7 +37,7 @@ class Partitioner:
         self._sources = {level.field: ValueFinder(level.field) for level in self._levels if level.field}
         # A reader replaces a field with the folder of the same name, so the two must agree.
         self._namesakes = {
-            level.name: ValueFinder(level.name, loosely=False)
+            level.name: ValueFinder(level.name, exactly=True)
             for level in self._levels
             if level.unit or level.name != level.field
         }
@@ -60,7 +60,9 @@ class Partitioner:
         folders: dict[tuple[bytes, ...], str] = {}
         reasons: dict[int, str] = {}
         now = load_time.astimezone(UTC).isoformat()
-        for index, values in enumerate(zip(*self._columns(batch), strict=True)):
+        for index, values in enumerate(self._values(batch, reasons)):
+            if values is None:
+                continue
             try:
                 if values not in folders:
                     folders[values] = self._folder(dict(zip(self._finders, values, strict=True)), now)
@@ -81,14 +83,20 @@ class Partitioner:
                 table = table.drop_columns(level.name)
         return table
 
-    def _columns(self, batch: Batch) -> list[list[bytes]]:
-        if not isinstance(batch, TableBatch):
-            columns: list[list[bytes]] = [[] for _ in self._finders]
-            pairs = list(zip(columns, self._finders.values(), strict=True))
-            for fields in map(members, batch.lines):
-                for column, finder in pairs:
-                    column.append(finder.in_record(fields))
-            return columns
+    def _values(self, batch: Batch, reasons: dict[int, str]) -> Iterator[tuple[bytes, ...] | None]:
+        """What the finders find in each record. Where a name is ambiguous, that is None, and `reasons` says so."""
+        if isinstance(batch, TableBatch):
+            yield from zip(*self._columns(batch), strict=True)
+            return
+        finders = [finder.in_record for finder in self._finders.values()]
+        for index, fields in enumerate(map(members, batch.lines)):
+            try:
+                yield tuple([find(fields) for find in finders])
+            except BadData as ambiguous:
+                reasons[index] = str(ambiguous)
+                yield None
+
+    def _columns(self, batch: TableBatch) -> list[list[bytes]]:
         found = {field: finder.in_table(batch) for field, finder in self._finders.items()}
         for field in self._sources:
             if found[field] is None:
