@@ -103,6 +103,17 @@ def test_appending_never_loses_another_writers_append(gcs):
     assert gcs.get("drop", "log") == b"log+rival"
 
 
+@pytest.mark.parametrize("source", ["gs://drop/p/", "gs://drop/p/*"])
+@pytest.mark.parametrize(("order", "joined"), [("numeric", b"p/1p/2p/10"), ("text", b"p/1p/10p/2")])
+def test_it_asks_where_numbers_and_text_give_two_orders(gcs, cli, source, order, joined):
+    fill(gcs, "p/1", "p/10", "p/2")
+    refused = cli("compose", source, "gs://drop/all")
+    assert (refused.code, gcs.names("drop", "all")) == (2, [])
+    assert "--order numeric to put p/2 before p/10, or --order text" in refused.stderr
+    assert cli("compose", source, "gs://drop/all", "--order", order).code == 0
+    assert gcs.get("drop", "all") == joined
+
+
 def test_local_files(tmp_path):
     write_files(tmp_path, {"p/1": "a", "p/2": "", "p/3": "b"})
     for _ in range(2):

@@ -48,6 +48,13 @@ def test_picks_by_when_the_content_was_written_or_by_name(gcs):
     assert (last.data, last.metadata.selected_by) == (b"r/c.csv", "name")
 
 
+def test_names_are_picked_by_the_value_of_their_numbers(gcs):
+    for name in ("r-10.csv", "r-9.csv", "r-1.csv"):
+        gcs.put("drop", name, name, created=day(1))
+    assert bucketline.get("gs://drop/r-*", pick="name").data == b"r-10.csv"
+    assert bucketline.get("gs://drop/r-*").data == b"r-10.csv"
+
+
 def test_only_stars_and_question_marks_are_special(gcs):
     fill(gcs, "r[1].csv", "r1.csv", "p1.csv", "p12.csv", "p1xcsv", "p/.csv", "p?.csv.x", "pz.csv.x")
     assert bucketline.get("gs://drop/r[1].csv").data == b"r[1].csv"

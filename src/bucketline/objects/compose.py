@@ -14,9 +14,10 @@ from bucketline.objects.content_types import content_type_of
 from bucketline.objects.intermediates import WORKERS, staged
 from bucketline.objects.options import ComposeOptions
 from bucketline.storage.crc import joined_checksum
-from bucketline.storage.if_exists import IfExists, Write, WriteIntent, Writer, stable_id
+from bucketline.storage.if_exists import Write, WriteIntent, Writer, stable_id
 from bucketline.storage.kms import NO_KEY, lacks_key, refuse_unusable_key, without_version
 from bucketline.storage.locations import Address, resolve
+from bucketline.storage.patterns import by_name
 from bucketline.storage.store import ABSENT, Attributes, ObjectInfo, Store, checksum_of, holds
 
 log = logging.getLogger(__name__)
@@ -35,7 +36,7 @@ def compose(options: ComposeOptions) -> ComposeResult:
     """Concatenate `sources` into `dest` without downloading them. The sources stay."""
     sources, dest = _locations(options)
     with Pool(WORKERS) as pool:
-        groups = pool.in_order(lambda source: _parts_of(source, dest, options.if_exists), sources)
+        groups = pool.in_order(lambda source: _parts_of(source, dest, options), sources)
         parts = list(chain.from_iterable(groups))
     store, intent = dest.store, options.intent or WriteIntent.new()
     attributes = _attributes(parts, dest, options)
@@ -88,15 +89,28 @@ def _locations(options: ComposeOptions) -> tuple[list[Address], Address]:
     return [source.as_literal() if options.literal else source for source in sources], dest
 
 
-def _parts_of(source: Address, dest: Address, if_exists: IfExists) -> list[ObjectInfo]:
+def _parts_of(source: Address, dest: Address, options: ComposeOptions) -> list[ObjectInfo]:
     if not (source.is_folder or source.is_pattern):
         return [source.stat()]
     # An earlier result that is taken for a part would double the data.
-    if if_exists in ("version", "timestamp") and source.pattern().matches(f"{dest.key}.1"):
+    if options.if_exists in ("version", "timestamp") and source.pattern().matches(f"{dest.key}.1"):
         raise UsageError(f"{source.url} also matches the versions of {dest.url}. Compose into another folder.")
     if parts := [info for info in source.files() if info.key != dest.key]:
-        return parts
+        return _in_order(parts, source, options.order)
     raise NotFound(f"No object matches {source.url}, so nothing was composed. Check the pattern.")
+
+
+def _in_order(listed: list[ObjectInfo], source: Address, order: str | None) -> list[ObjectInfo]:
+    if order == "text":
+        return listed
+    numeric = sorted(listed, key=lambda part: by_name(part.key))
+    for as_text, by_value in zip(listed, numeric, strict=True):
+        if order is None and as_text is not by_value:
+            raise UsageError(
+                f"The parts of {source.url} can be joined in two orders, so nothing was composed. "
+                f"Pass --order numeric to put {by_value.key} before {as_text.key}, or --order text to put it after."
+            )
+    return numeric
 
 
 def _attributes(parts: Sequence[ObjectInfo], dest: Address, options: ComposeOptions) -> Attributes:

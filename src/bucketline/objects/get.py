@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, PlainSerializer
 
@@ -26,6 +26,7 @@ from bucketline.objects.selection import as_text, shared_start
 from bucketline.storage.connection import AccessOptions
 from bucketline.storage.if_exists import IfExists, Write, WriteIntent, Writer
 from bucketline.storage.locations import Address, is_state, resolve
+from bucketline.storage.patterns import by_name
 from bucketline.storage.store import CHUNK_BYTES, ObjectInfo, objects_under
 
 STANDARD_OUTPUT = "-"
@@ -85,11 +86,14 @@ def _choose(source: Address, options: GetOptions) -> tuple[ObjectInfo, ObjectMet
     if not options.regex and (options.literal or not source.is_pattern):
         info = source.stat()
         return info, _describe(info)
+
+    def rank(info: ObjectInfo) -> tuple[Any, ...]:
+        return by_name(info.key) if options.pick == "name" else (info.created, by_name(info.key))
+
     best, count = None, 0
-    for info in _matches(source, options):  # They come in name order, so a tie goes to the last name.
+    for info in _matches(source, options):
         count += 1
-        if best is None or options.pick == "name" or info.created >= best.created:
-            best = info
+        best = info if best is None else max(best, info, key=rank)
     if best is None:
         hint = "A regex must match the whole name." if options.regex else "* stays in one folder; ** goes deeper."
         raise NotFound(f"No object matches {source.url}. {hint}")

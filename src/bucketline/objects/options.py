@@ -113,7 +113,8 @@ class GetOptions(Wildcards, Discovery, AccessOptions):
         description="The local file or folder to write. Without it: standard output, or the result's data.",
     )
     pick: Annotated[Literal["last_modified", "name"], COMMON] = Field(
-        default="last_modified", description="Of several matches, the one written last or the one that sorts last."
+        default="last_modified",
+        description="Of several matches, the one written last, or the last by name, with numbers compared by value.",
     )
     regex: bool = Field(default=False, description="Take the key as an RE2 expression that a whole name must match.")
     if_exists: Annotated[IfExists, COMMON] = Field(
@@ -191,6 +192,11 @@ class ComposeOptions(Writing, Wildcards, AccessOptions):
         kw_only=False, description="The parts in order. A pattern or a folder gives its objects in name order."
     )
     dest: Place = Field(kw_only=False, description="The object to write, in the same bucket.")
+    order: Literal["numeric", "text"] | None = Field(
+        default=None,
+        description="How a pattern's or a folder's names are sorted: numeric puts part-2 before part-10, and text "
+        "puts it after. It is needed only where the two differ.",
+    )
     content_type: HeaderText | None = Field(
         default=None, description="The content type. By default it is the one that the parts share."
     )

@@ -1,10 +1,16 @@
-"""Wildcards over object names: `?` and `*` stay within a path segment, `**` spans any number of segments."""
+"""Matching and ordering object names. `?` and `*` stay within a path segment, `**` spans any number of segments."""
 
 import re
 
 _WILDCARD = re.compile(r"[*?]")
 # `**/` as a whole segment is any number of folders. Elsewhere, as in `in/**.csv`, it is any run of characters.
 _SPANNING = re.compile(r"(?<![^/])\*{2,}/|\*{2,}")
+_DIGITS = re.compile(r"[0-9]+")
+
+
+def by_name(key: str) -> tuple[str, str]:
+    """A sort key under which numbers compare by their value, so that `s_9` comes before `s_10`."""
+    return _DIGITS.sub(lambda number: number[0].zfill(32), key), key
 
 
 def has_wildcards(text: str) -> bool:
