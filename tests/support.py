@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
+EXAMPLE_PLUGIN = ROOT / "examples" / "plugin"
 BUCKETLINE = [sys.executable, "-m", "bucketline"]
 
 

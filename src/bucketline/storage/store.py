@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from datetime import datetime, timedelta
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import google_crc32c
 import msgspec
@@ -56,6 +56,14 @@ class ObjectInfo(Attributes, frozen=True, kw_only=True, rename="camel", gc=False
     what it has just written: compare through `checksum_of`."""
     etag: str | None = None
 
+    @classmethod
+    def of(cls, attributes: Attributes | None, write_id: str | None, **facts: Any) -> Self:
+        """For a store that keeps its own descriptions: what `put` was given, with the other fields as `facts`."""
+        given: dict[str, Any] = {name: getattr(attributes, name, None) for name in Attributes.__struct_fields__}
+        if write_id:
+            given["metadata"] = {**(given["metadata"] or {}), WRITE_ID: write_id}
+        return cls(**given, **facts)
+
     @property
     def write_id(self) -> str | None:
         return (self.metadata or {}).get(WRITE_ID)
@@ -90,7 +98,7 @@ class Download(io.RawIOBase):
         self.position = 0
         self._failure: BucketlineError | None = None
 
-    def _fetch(self, limit: int) -> bytes:
+    def fetch(self, limit: int) -> bytes:
         """Between 1 and `limit` more bytes, or b"" after verifying that all have come."""
         raise NotImplementedError
 
@@ -104,7 +112,7 @@ class Download(io.RawIOBase):
         if self._failure:  # A parser may swallow an error, but must not then see a clean end.
             raise self._failure
         try:
-            data = self._fetch(size) if size else b""
+            data = self.fetch(size) if size else b""
         except BucketlineError as failure:
             self._failure = failure
             raise
@@ -234,9 +242,10 @@ class Store(ABC):
         """Publish all of `data`, or nothing.
 
         A name that does not hold `if_generation` raises PreconditionFailed (AlreadyExists for ABSENT).
-        A retry that meets its own write id, size and checksum succeeds. `unique` says that nobody else can have
-        chosen this name, so that size and checksum are enough. An identity that cannot read back then takes the
-        server's word that the name is taken, and gets generation 0.
+        A request that the store repeats succeeds if it meets its own write id, size and checksum.
+        `unique` says that nobody else can have chosen this name, so that a holder with this size and checksum counts
+        as written. An identity that cannot read back then takes the server's word that the name is taken, and gets
+        generation 0.
         """
 
     @abstractmethod

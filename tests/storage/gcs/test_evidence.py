@@ -9,9 +9,10 @@ from bucketline.core import errors
 from bucketline.emulator.refusals import CONFLICT, POLICIES
 from bucketline.storage.store import Attributes, Checksum, checksum_of, objects_under, read_bytes
 from bucketline.storage.transfer import copy_object, discard, move_object
+from bucketline.testing.support import Pipe, noise
 from tests.objects.helpers import KMS_KEY
 from tests.storage.gcs.test_writes import WRITES, is_last_chunk
-from tests.storage.support import ONE_PART, TWO_PARTS, Pipe, bucket, calls, noise
+from tests.storage.support import ONE_PART, TWO_PARTS, bucket, calls
 
 
 @pytest.fixture

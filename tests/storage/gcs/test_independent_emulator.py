@@ -8,7 +8,8 @@ from gcp_storage_emulator.server import create_server
 
 from bucketline.storage.store import Attributes, read_bytes
 from bucketline.storage.transfer import move_object
-from tests.storage.support import TWO_PARTS, bucket, noise
+from bucketline.testing.support import noise
+from tests.storage.support import TWO_PARTS, bucket
 
 
 @pytest.fixture(scope="module")

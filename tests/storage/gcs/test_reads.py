@@ -8,7 +8,8 @@ from bucketline.core import errors
 from bucketline.storage.local.store import FolderStore
 from bucketline.storage.store import read_bytes
 from bucketline.storage.transfer import copy_object
-from tests.storage.support import bucket, calls, noise
+from bucketline.testing.support import noise
+from tests.storage.support import bucket, calls
 
 DATA = noise(300_000)
 

@@ -19,7 +19,8 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from bucketline.core import deadline, errors
 from bucketline.storage.store import Attributes, read_bytes
 from bucketline.storage.transfer import copy_object, move_object
-from tests.storage.support import ONE_PART, bucket, calls, noise, stopped_once_struck
+from bucketline.testing.support import noise
+from tests.storage.support import ONE_PART, bucket, calls, stopped_once_struck
 
 
 @pytest.fixture

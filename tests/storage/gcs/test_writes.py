@@ -7,7 +7,8 @@ import pytest
 from bucketline.core import errors
 from bucketline.storage.store import Attributes
 from bucketline.storage.transfer import copy_object, move_object
-from tests.storage.support import ONE_PART, TWO_PARTS, Pipe, bucket, calls, noise
+from bucketline.testing.support import Pipe, noise
+from tests.storage.support import ONE_PART, TWO_PARTS, bucket, calls
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ from bucketline.core import errors
 from bucketline.storage.local.store import FolderStore
 from bucketline.storage.store import read_bytes
 from bucketline.storage.transfer import move_object
-from tests.storage.support import Pipe
+from bucketline.testing.support import Pipe
 
 store = FolderStore()
 

@@ -41,7 +41,7 @@ class GcsDownload(Download):
         if not self._form_is_known:
             requests(self._connect)  # Only the reply tells what form the bytes come in.
 
-    def _fetch(self, limit: int) -> bytes:
+    def fetch(self, limit: int) -> bytes:
         if self._ended:
             return b""
         if data := self._next(limit):

@@ -191,7 +191,7 @@ class _FileDownload(Download):
         self._require_unchanged()
         self.mode = os.fstat(self._descriptor).st_mode
 
-    def _fetch(self, limit: int) -> bytes:
+    def fetch(self, limit: int) -> bytes:
         with _reading(self.info.key):
             data = os.read(self._descriptor, limit)
         # A file can be written in place, so a read stands only if the file is still the same after it.

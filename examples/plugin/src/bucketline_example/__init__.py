@@ -1,0 +1,1 @@
+"""An in-memory store and a fixed-width format for bucketline."""

@@ -1,0 +1,22 @@
+import os
+import tomllib
+
+import pytest
+
+from tests.support import EXAMPLE_PLUGIN
+
+
+@pytest.fixture
+def with_plugin(tmp_path_factory):
+    """The environment of a process that finds the example package installed. This process does not find it."""
+    project = tomllib.loads((EXAMPLE_PLUGIN / "pyproject.toml").read_text())["project"]
+    site = tmp_path_factory.mktemp("site")
+    record = site / f"{project['name'].replace('-', '_')}-{project['version']}.dist-info"
+    record.mkdir()
+    (record / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {project['name']}\nVersion: {project['version']}\n")
+    groups = [
+        f"[{group}]\n" + "".join(f"{name} = {target}\n" for name, target in entries.items())
+        for group, entries in project["entry-points"].items()
+    ]
+    (record / "entry_points.txt").write_text("\n".join(groups))
+    return {**os.environ, "PYTHONPATH": os.pathsep.join([str(site), str(EXAMPLE_PLUGIN / "src")])}
