@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from bucketline.cli.command import Presentation
-from bucketline.cli.flags import Argument, arguments_of
 from bucketline.cli.main import COMMANDS, load_command
 from bucketline.cluster.options import ClusterOptions, ClusterSettings
+from bucketline.core.arguments import Argument, arguments_of
 from bucketline.core.options import Options
 from bucketline.extract.options import ReadingOptions
 from bucketline.formats.options import ParsingOptions
