@@ -13,5 +13,5 @@ def test_the_readings_of_a_value_and_a_short_secret_stay_out_of_the_report(pipel
           - {id: missing, get: "gs://drop/{{ env.PIN }}"}
     """)
     page = bucketline.report(pipeline.path, tmp_path / "page.html").file.read_text()
-    assert "--date-order dmy" in page and "gs://drop/*** does not exist" in page
+    assert "date_order: dmy" in page and "gs://drop/*** does not exist" in page
     assert "1971" not in page

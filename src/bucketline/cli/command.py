@@ -5,14 +5,15 @@ import re
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, Literal, TypeVar
+from typing import Annotated, Any, Generic, Literal, TypeVar
 
 from pydantic import Field
 
 from bucketline.cli import signals, terminal
 from bucketline.cli.flags import Parser
+from bucketline.core.caller import Caller
 from bucketline.core.errors import BucketlineError, Stopped, UsageError
-from bucketline.core.options import Options
+from bucketline.core.options import Flag, Options
 from bucketline.core.results import Envelope, Result, to_json
 from bucketline.storage.connection import AccessOptions
 from bucketline.storage.credentials import JSON_VARIABLE, is_pasted_json
@@ -27,6 +28,9 @@ class Presentation(Options):
 
     heading = "what is printed"
 
+    as_json: Annotated[bool, Flag(name="--json")] = Field(
+        default=False, description="Print the result as one JSON envelope."
+    )
     log_format: Literal["text", "json"] = Field(
         default="text", description="The form of messages on standard error; json suits Cloud Logging."
     )
@@ -47,12 +51,10 @@ class Command(Generic[OptionsT, ResultT]):
     examples: str = ""
 
     def parser(self, name: str, summary: str) -> Parser:
-        parser = Parser(f"bucketline {name}", summary, self.examples, self.options, Presentation)
-        parser.add_argument("--json", action="store_true", help="Print the result as one JSON envelope.")
-        return parser
+        return Parser(f"bucketline {name}", summary, self.examples, self.options, Presentation)
 
     def execute(self, name: str, summary: str, words: Sequence[str]) -> int:
-        with signals.interrupting():
+        with signals.interrupting(), Caller().calling():
             return self._execute(name, summary, words)
 
     def _execute(self, name: str, summary: str, words: Sequence[str]) -> int:
@@ -79,12 +81,11 @@ class Command(Generic[OptionsT, ResultT]):
             sys.stdout.buffer.write(to_json(envelope.wrap(outcome, bucket=bucket)) + b"\n")
         failure = outcome if isinstance(outcome, BucketlineError) else outcome.failure()
         if failure:
-            terminal.log.error("%s", failure)
+            terminal.log.error("%s", failure.brief or failure)
         return failure.exit_code if failure else 0
 
     def _options(self, parser: Parser, words: Sequence[str]) -> OptionsT:
         values: dict[str, Any] = parser.values(words)
-        values.pop("json", None)
         if is_pasted_json(values.get("credentials")):  # Other users of the machine can read a command's arguments.
             raise UsageError(f"--credentials takes a file's name. Put the JSON itself in {JSON_VARIABLE}.")
         try:

@@ -8,6 +8,9 @@ from bucketline.core.arguments import Argument, arguments_of
 from bucketline.core.errors import UsageError
 from bucketline.core.options import Options, did_you_mean
 
+_COMMON = "common options"
+_OTHER = "more options"
+
 
 class Parser(argparse.ArgumentParser):
     def __init__(self, program: str, summary: str, examples: str, *models: type[Options]) -> None:
@@ -18,27 +21,30 @@ class Parser(argparse.ArgumentParser):
             formatter_class=argparse.RawDescriptionHelpFormatter,
             argument_default=argparse.SUPPRESS,
             allow_abbrev=False,
+            add_help=False,
         )
-        everything = [each for model in models for group in arguments_of(model).values() for each in group]
-        self.arguments = {each.name: each for each in everything if not each.is_hidden}
+        self.arguments: dict[str, Argument] = {}
+        headings: dict[str, list[Argument]] = {_COMMON: [], _OTHER: []}
+        for owner, group in (each for model in models for each in arguments_of(model).items()):
+            for argument in (each for each in group if not each.is_hidden):
+                self.arguments[argument.name] = argument
+                if not argument.is_positional:
+                    heading = _COMMON if argument.is_common else vars(owner).get("heading", _OTHER)
+                    headings.setdefault(heading, []).append(argument)
         positionals = [self.arguments[name] for name in models[0].positionals() if name in self.arguments]
         for argument in positionals:
             self._add_positional(argument)
-        for argument in self.arguments.values():
-            if not argument.is_positional:
-                self._add_flag(argument)
+        for heading, flags in headings.items():
+            section = self.add_argument_group(heading)
+            for argument in flags:
+                section.add_argument(argument.flag, **_flag_settings(argument))
+        section.add_argument("-h", "--help", action="help", help="Print this help.")
         self.usage = " ".join([program, *map(positional_usage, positionals), "[OPTIONS]"])
 
     def _add_positional(self, argument: Argument) -> None:
         some, one = ("+", None) if argument.field.is_required() else ("*", "?")
         count = some if argument.is_repeated else one
         self.add_argument(argument.name, nargs=count, metavar=argument.metavar, help=_escaped(argument.help))
-
-    def _add_flag(self, argument: Argument) -> None:
-        how: dict[str, Any] = {"action": "append" if argument.is_repeated else "store", "metavar": argument.metavar}
-        if argument.is_switch:
-            how = {"action": argparse.BooleanOptionalAction if argument.field.default else "store_true"}
-        self.add_argument(argument.flag, dest=argument.name, help=_escaped(argument.help), **how)
 
     def values(self, words: Sequence[str]) -> dict[str, Any]:
         """What was given, by field name and still as text."""
@@ -51,12 +57,19 @@ class Parser(argparse.ArgumentParser):
         if unknown:
             unknown = [word for word in unknown if word.startswith("-")]
             flags = [each.flag for each in self.arguments.values() if not each.is_positional]
-            self.error(f"{unknown[0]} is not understood here.{did_you_mean(unknown[0], flags)}")
+            self.error(f"{unknown[0]} is not understood here.{did_you_mean(unknown[0].partition('=')[0], flags)}")
         return {name: value for name, value in vars(given).items() if value is not argparse.SUPPRESS}
 
     def error(self, message: str) -> NoReturn:
         sentence = message if message.endswith((".", "?")) else message + "."
         raise UsageError(f"{sentence} See `{self.prog} --help`.")
+
+
+def _flag_settings(argument: Argument) -> dict[str, Any]:
+    how: dict[str, Any] = {"action": "append" if argument.is_repeated else "store", "metavar": argument.metavar}
+    if argument.is_switch:
+        how = {"action": argparse.BooleanOptionalAction if argument.field.default else "store_true"}
+    return {"dest": argument.name, "help": _escaped(argument.help), **how}
 
 
 def positional_usage(argument: Argument) -> str:

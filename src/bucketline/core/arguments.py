@@ -31,6 +31,18 @@ class Argument:
         return any(marker.hidden for marker in self._markers())
 
     @property
+    def is_common(self) -> bool:
+        return self.field.is_required() or any(marker.common for marker in self._markers())
+
+    @property
+    def is_number(self) -> bool:
+        return int in self._parts() or float in self._parts()
+
+    @property
+    def choices(self) -> list[str]:
+        return [str(choice) for part in self._parts() if get_origin(part) is Literal for choice in get_args(part)]
+
+    @property
     def is_switch(self) -> bool:
         return self.field.annotation is bool
 
@@ -44,20 +56,25 @@ class Argument:
 
     @property
     def metavar(self) -> str:
-        choices = [str(choice) for part in self._parts() if get_origin(part) is Literal for choice in get_args(part)]
+        choices = self.choices
         if self.is_positional:
             return "|".join(choices) or self.name.upper()
         usual = "|".join(choices) or ("N" if int in self._parts() else self.name.rpartition("_")[2].upper())
         return next((each.metavar for each in self._markers() if each.metavar), usual)
 
     @property
-    def help(self) -> str:
+    def default(self) -> object:
+        """With its unit, such as 64MB, if it has one."""
         default = self.field.default
-        if type(default) not in (int, float, str) or default == "":
-            return self.field.description or ""
         units = next((_UNITS[each.metavar] for each in self._markers() if each.metavar in _UNITS), {})
         unit = next((unit for unit, size in units.items() if default and default % size == 0), None)
-        return f"{self.field.description} Default: {f'{default / units[unit]:g}{unit}' if unit else default}."
+        return f"{default / units[unit]:g}{unit}" if unit else default
+
+    @property
+    def help(self) -> str:
+        if type(self.field.default) not in (int, float, str) or self.field.default == "":
+            return self.field.description or ""
+        return f"{self.field.description} Default: {self.default}."
 
     def _parts(self) -> list[Any]:
         return [*reversed(self.field.metadata), *_alternatives(self.field.annotation)]

@@ -8,7 +8,6 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import timedelta
-from difflib import get_close_matches
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, get_args
 
@@ -40,12 +39,19 @@ NO_FLAG = Flag(hidden=True)
 COMMON = Flag(common=True)
 
 
+@dataclass(frozen=True)
+class Accepts:
+    """A type that a field's validator takes from Python, beyond those of its JSON Schema. Goes in `Annotated`."""
+
+    kind: Any
+
+
 class Options(BaseModel):
     # Inputs stay out of errors because they may be keys; building is deferred to keep start-up short.
     model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True, defer_build=True)
 
     heading: ClassVar[str]
-    """What `--help` puts above the options that this very class declares. Without it, they are "other options"."""
+    """What `--help` puts above the options that this very class declares. Without it, they are "more options"."""
 
     if not TYPE_CHECKING:  # Type checkers derive each model's signature from its fields.
 
@@ -103,8 +109,31 @@ class Options(BaseModel):
 
 
 def did_you_mean(word: str, choices: list[str]) -> str:
-    """A sentence to append to a message, or nothing if no choice is close."""
-    return "".join(f" Did you mean {match}?" for match in get_close_matches(word, choices, n=1))
+    """A sentence to append to a message, if the word is a slip for one of the choices or the start of just one."""
+    bare = {choice: _bare(choice) for choice in choices}
+    word = _bare(word)
+    allowed = 0 if len(word) < 3 else 1 if len(word) < 8 else 2
+    slips = {choice: _slips(word, other) for choice, other in bare.items() if abs(len(other) - len(word)) <= allowed}
+    close = sorted((choice for choice in slips if slips[choice] <= allowed), key=slips.__getitem__)[:1]
+    begun = [choice for choice, other in bare.items() if allowed and other.rpartition("/")[2].startswith(word)]
+    return f" Did you mean {found[0]}?" if len(found := close or begun) == 1 else ""
+
+
+def _bare(name: str) -> str:
+    return re.sub(r"[-_ ]", "", name.lower())
+
+
+def _slips(word: str, other: str) -> int:
+    """How many letters are missing, added, wrong, or swapped with the next."""
+    rows = [list(range(len(other) + 1))]
+    for i, letter in enumerate(word, 1):
+        row = [i]
+        for j, wanted in enumerate(other, 1):
+            row.append(min(rows[-1][j] + 1, row[-1] + 1, rows[-1][j - 1] + (letter != wanted)))
+            if i > 1 and j > 1 and (word[i - 2], letter) == (wanted, other[j - 2]):
+                row[j] = min(row[j], rows[-2][j - 2] + 1)
+        rows.append(row)
+    return rows[-1][-1]
 
 
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
@@ -152,9 +181,10 @@ Duration = Annotated[
     float,
     Field(ge=0, le=1e9),
     BeforeValidator(_seconds, json_schema_input_type=float | str),
+    Accepts(timedelta),
     Flag(metavar="DURATION"),
 ]
 ByteSize = Annotated[int, Field(gt=0), BeforeValidator(_bytes, json_schema_input_type=int | str), Flag(metavar="SIZE")]
-Pairs = Annotated[dict[str, str], BeforeValidator(split_pairs), Flag(metavar="KEY=VALUE")]
+Pairs = Annotated[dict[str, str], BeforeValidator(split_pairs), Accepts(list[str]), Flag(metavar="KEY=VALUE")]
 HeaderText = Annotated[str, Field(pattern=r"^[ -~]+$")]
 LocalPath = Annotated[Path, AfterValidator(_anchored), Flag(metavar="FILE")]

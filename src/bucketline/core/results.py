@@ -1,6 +1,7 @@
 """The base of every result, and the envelope that `--json` prints and pipeline expressions see."""
 
 import time
+from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Annotated, Any
 
@@ -26,9 +27,14 @@ def to_json(value: object) -> bytes:
 
 Timestamp = Annotated[datetime, PlainSerializer(rfc3339, when_used="json")]
 
+_MESSAGES = ("message", "note", "notes", "problem")
+"""The fields of results that hold sentences of ours."""
+
 
 class Result(BaseModel):
     """Attributes are snake_case in Python and camelCase in JSON, where a key with no value is left out."""
+
+    __slots__ = ("_spell",)  # Unlike a private attribute, it is not compared or pickled, and costs nothing if unset.
 
     model_config = ConfigDict(
         alias_generator=to_camel, validate_by_name=True, defer_build=True, ser_json_bytes="base64"
@@ -49,6 +55,24 @@ class Result(BaseModel):
     def envelope_metadata(self) -> dict[str, Any]:
         """Keys that this result adds to the envelope's `_metadata`."""
         return {}
+
+    def respell(self, spell: Callable[..., str], *names: object) -> None:
+        """Pass every message, here and in the results inside, through `spell`, with the names that it is about."""
+        object.__setattr__(self, "_spell", spell)
+        fields = vars(self)
+        names = (*names, fields.get("location"), fields.get("object_key"))
+        for name, value in fields.items():
+            items = value if isinstance(value, list) else [value]
+            if name in _MESSAGES and value:
+                spelt = [spell(item, *names) for item in items]
+                fields[name] = spelt if items is value else spelt[0]
+            elif items and isinstance(items[0], Result) and vars(items[0]).keys() & {*_MESSAGES, "error"}:
+                for item in items:
+                    item.respell(spell, *names)
+
+    def _spelt(self, text: str) -> str:
+        """For a sentence that is made after the call has returned."""
+        return str(getattr(self, "_spell", str)(text))
 
 
 class Failure(Result):

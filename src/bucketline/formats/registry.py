@@ -6,7 +6,7 @@ from typing import Annotated, Literal, NewType
 from pydantic import BeforeValidator
 
 from bucketline.core.errors import UsageError
-from bucketline.core.options import did_you_mean
+from bucketline.core.options import Accepts, did_you_mean
 from bucketline.core.registry import Registry
 from bucketline.formats.base import Format, Writer
 from bucketline.formats.built_in import BUILT_IN, GZIPPED_JSON_LINES, JSON_LINES, PARQUET
@@ -66,6 +66,8 @@ PluginFormat = NewType("PluginFormat", str)
 """The name of a format that another package adds, for a type checker, which knows only the built-in names."""
 
 InputFormat = Annotated[
-    Literal["csv", "json", "ndjson", "xml", "xlsx", "parquet", "avro"] | PluginFormat, BeforeValidator(_readable)
+    Literal["csv", "json", "ndjson", "xml", "xlsx", "parquet", "avro"] | PluginFormat,
+    BeforeValidator(_readable),
+    Accepts(Literal["jsonl", "tsv"]),
 ]
 OutputFormat = Annotated[Literal["jsonl", "jsonl.gz", "parquet"] | PluginFormat, BeforeValidator(_writable)]

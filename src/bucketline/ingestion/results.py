@@ -85,4 +85,4 @@ class IngestResult(Result):
             sentences.append(
                 f"Passed over {counted(self.passed_over, 'older file')}; --mode all_unprocess loads those too."
             )
-        return " ".join(sentences)
+        return self._spelt(" ".join(sentences))

@@ -1,5 +1,6 @@
 """Listing, delivering, discarding and printing what is in an outbox."""
 
+import io
 import logging
 import shutil
 import time
@@ -59,6 +60,8 @@ class OutboxResult(Result):
     bad_line_files: list[str] = []  # noqa: RUF012
     delivered: int | None = None
     dropped: int | None = None
+    data: bytes | None = None
+    """The content of the entries, if Python asked to show them."""
     _failure: BucketlineError | None = PrivateAttr(default=None)
 
     def failure(self) -> BucketlineError | None:
@@ -81,6 +84,16 @@ def manage(options: OutboxOptions) -> OutboxResult:
         elif options.action == "flush":
             _flush(database, options, result)
         _describe(database, options, result)
+    return result
+
+
+@operation(OutboxOptions)
+def manage_outbox(options: OutboxOptions) -> OutboxResult:
+    """List, deliver, discard or show the writes that wait in an outbox. A failed delivery is in the result."""
+    if options.action != "show":
+        return manage.run(options)
+    result = print_contents(options, content := io.BytesIO())
+    result.data = content.getvalue()
     return result
 
 
@@ -183,7 +196,8 @@ def _couriers(
         try:
             stores[number] = reopen(route, options.credentials)
         except (UsageError, AuthenticationFailed) as unusable:
-            failures.append(AuthenticationFailed(f"The entries for {route.url('')} are kept. {unusable}"))
+            kept = f"The entries for {route.url('')} are kept. {unusable}"
+            failures.append(AuthenticationFailed(kept, brief="Entries without usable credentials were not delivered."))
             log.warning("%s", failures[-1])
     retry_refused(database, list(stores))
     for number, store in stores.items():

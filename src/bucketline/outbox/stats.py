@@ -38,7 +38,8 @@ class DeliveryStats:
     def kept(self, cause: BucketlineError) -> BucketlineError:
         if not self.refused:
             return cause
-        return type(cause)(f"{cause} Refused writes kept in the outbox: {self.refused:,}. {self.advice()}")
+        kept = f"Refused writes kept in the outbox: {self.refused:,}. {self.advice()}"
+        return type(cause)(f"{cause} {kept}", brief=kept if cause is self.refusals.last else None)
 
     def undelivered(self) -> Undelivered:
         cause = self.outage or "They are slow, or behind an earlier write to the same name by another process."

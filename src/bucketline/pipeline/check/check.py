@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from bucketline.core.caller import Caller
 from bucketline.core.errors import BucketlineError, UsageError
 from bucketline.core.operation import operation
 from bucketline.core.results import Result, counted
@@ -12,6 +13,7 @@ from bucketline.pipeline.config.document import Mistake
 from bucketline.pipeline.config.kinds import PLACES
 from bucketline.pipeline.config.model import in_order
 from bucketline.pipeline.config.options import CheckOptions
+from bucketline.storage.connection import Connection
 
 
 class Finding(Result):
@@ -95,7 +97,7 @@ def _unsound_loads(found: Review) -> Iterator[Mistake]:
                 if options.table:
                     check_write(options, places)
             except UsageError as mistake:
-                yield Mistake(node.mark, f"Node {node.id}: {found.secrets.hide(str(mistake))}")
+                yield Mistake(node.mark, f"Node {node.id}: {found.secrets.hide(call.caller().spell(str(mistake)))}")
 
 
 def _refusals(found: Review) -> Iterator[Mistake]:
@@ -105,10 +107,9 @@ def _refusals(found: Review) -> Iterator[Mistake]:
     for name, connection in found.calls.connections.items():
         for problem in prober.connection_problems(connection):
             said.add(problem)
-            yield Mistake(
-                found.pipeline.connections.key_mark(name), f"Connection {name}: {found.secrets.hide(problem)}"
-            )
+            cause = found.secrets.hide(Caller("yaml", Connection).spell(problem))
+            yield Mistake(found.pipeline.connections.key_mark(name), f"Connection {name}: {cause}")
     for node, call in found.prepared:
         for problem in dict.fromkeys(prober.call_problems(call)):
             if problem not in said:
-                yield Mistake(node.mark, f"Node {node.id}: {found.secrets.hide(problem)}")
+                yield Mistake(node.mark, f"Node {node.id}: {found.secrets.hide(call.caller().spell(problem))}")

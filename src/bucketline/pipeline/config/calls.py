@@ -7,6 +7,7 @@ from typing import Any
 
 from bucketline.cluster.connect import unshared
 from bucketline.cluster.options import ClusterSettings
+from bucketline.core.caller import Caller, current
 from bucketline.core.options import did_you_mean
 from bucketline.destinations.sql.url import is_database
 from bucketline.ingestion.options import MoveTo
@@ -23,7 +24,6 @@ from bucketline.storage.registry import store_class
 
 _UNKNOWN_SCHEDULER = "unknown:0"
 _OFF_CLUSTER = "Use a gs:// location, or give the node `on_cluster: false`."
-_CONTENTS = {"put": ("data", "base64", "file"), "write": ("records", "file")}
 
 
 @dataclass(frozen=True)
@@ -63,10 +63,12 @@ class Call:
 
     def changed_urls(self) -> list[str]:
         """Everywhere that the call writes or deletes."""
-        removes = self.method in ("delete", "move") or self.option("after")
-        return self.urls("dest", "bad_rows", "after", *(SOURCES if removes else ())) + (
-            self.urls("file") if self.method == "get" else []
-        )
+        names = (*self.kind.writes, *(SOURCES if self.kind.removes or self.option("after") else ()))
+        return self.urls(*names) if names else []
+
+    def caller(self) -> Caller:
+        """The node, to which messages name options as YAML keys."""
+        return Caller("yaml", self.kind.model, self.urls(), current().reads_result)
 
 
 class Calls:
@@ -100,12 +102,12 @@ class Calls:
         problems = [_misplaced(name, known) for name in node.options if name not in known]
         values = {str(name): _value(name, tree, scope) for name, tree in node.options.items() if name in known}
         scope.secrets.add_credentials(values)
-        _Places(node.kind, values, problems).convert(self._pipeline.folder, self._connection)
+        _Places(kind, values, problems).convert(self._pipeline.folder, self._connection)
         if kind.spreads:
             values |= self._placement(node, scope)
         if is_database(values.get("dest")) and values.pop("scheduler", None) not in (None, _UNKNOWN_SCHEDULER):
             problems.append(Problem(("dest",), f"A cluster's workers cannot share a database. {_OFF_CLUSTER}"))
-        contents = _CONTENTS.get(node.kind, ())
+        contents = kind.contents
         if contents and sum(values.get(name) is not None for name in contents) != 1:
             problems.append(Problem((), f"Give exactly one of {', '.join(contents)}."))
             values = {name: value for name, value in values.items() if name not in contents} | {"file": UNKNOWN_PLACE}
@@ -163,8 +165,8 @@ def _value(name: str, tree: Any, scope: Scope) -> Any:
 class _Places:
     """Replaces, in a node's values, every location by what the operation takes."""
 
-    def __init__(self, method: str, values: dict[str, Any], problems: list[Problem]) -> None:
-        self._method = method
+    def __init__(self, kind: Kind, values: dict[str, Any], problems: list[Problem]) -> None:
+        self._kind = kind
         self._values = values
         self._problems = problems
 
@@ -201,7 +203,7 @@ class _Places:
 
     def _convert_direct(self) -> None:
         """Beside `dest`, the `key` of a write node is its own option, the field that names each message."""
-        kind, values = KINDS[self._method], self._values
+        kind, values = self._kind, self._values
         name = kind.locations[0]
         if len(kind.locations) > 1:
             return
@@ -227,15 +229,15 @@ class _Places:
 
     def _place(self, given: Any, name: str, path: Steps) -> str | Location:
         is_source = name in SOURCES
-        removes = name == "after" or (self._method, name) == ("move", "dest")
+        removes = name == "after" or (self._kind.removes and name == "dest")
         source = self._values.get("source")
         role = Role(
             is_source=is_source,
             empties_bucket=removes and isinstance(source, str | Location) and is_store_url(url_of(source)),
-            matches=is_source and KINDS[self._method].matches,
-            takes_folder=not is_source or self._method == "list" or "include" in self._values,
+            matches=is_source and self._kind.matches,
+            takes_folder=not is_source or self._kind.takes_folder or "include" in self._values,
             is_regex=str(self._values.get("regex")).lower() in ("true", "yes", "on", "1"),
-            takes_database=self._method == "ingest" and name == "dest",
+            takes_database=self._kind.takes_database and name == "dest",
         )
         try:
             return self._locator.place(given, role, path)

@@ -34,6 +34,24 @@ class Kind:
     """It writes through the outbox."""
     spreads: bool = False
     """It can run on a cluster."""
+    contents: tuple[str, ...] = ()
+    """The options that give what it writes, of which it needs exactly one."""
+    writes: tuple[str, ...] = ()
+    """The options that name where it writes."""
+    removes: bool = False
+    """It deletes its source."""
+    signs: bool = False
+    """It needs credentials that can sign, and gives access away, which a dry run must not."""
+    takes_folder: bool = False
+    """Its source may be a folder, even without `include`."""
+    takes_database: bool = False
+    """Its `dest` may be a database."""
+    resumes: bool = False
+    """A further attempt does only what is left, so the attempts' counts add up."""
+    lists_files: bool = False
+    """Its dry run gives the files that it would load, and a summary of its own."""
+    counts: str = "object"
+    """What the `count` of its result is a number of."""
 
     @property
     def operation(self) -> Operation[Any, Result]:
@@ -57,15 +75,25 @@ class Kind:
 
 
 KINDS = {
-    "get": Kind("objects.get:get", ("source",)),
-    "put": Kind("objects.put:put", ("dest",), forwards=True),
-    "list": Kind("objects.listing:list_objects", ("location",)),
-    "delete": Kind("objects.delete:delete", ("location",), matches=False),
-    "sign": Kind("objects.sign:sign", ("location",), matches=False),
-    "compose": Kind("objects.compose:compose", ("sources", "dest")),
-    "copy": Kind("objects.relocate:copy", ("source", "dest"), spreads=True),
-    "move": Kind("objects.relocate:move", ("source", "dest"), spreads=True),
-    "read": Kind("ingestion.read:collect", ("source",)),
-    "write": Kind("sinks.write:write", ("dest",), forwards=True),
-    "ingest": Kind("ingestion.ingest:ingest", ("source", "dest"), spreads=True),
+    "get": Kind("objects.get:get", ("source",), writes=("file",)),
+    "put": Kind("objects.put:put", ("dest",), forwards=True, writes=("dest",), contents=("data", "base64", "file")),
+    "list": Kind("objects.listing:list_objects", ("location",), takes_folder=True),
+    "delete": Kind("objects.delete:delete", ("location",), matches=False, removes=True, resumes=True),
+    "sign": Kind("objects.sign:sign", ("location",), matches=False, signs=True),
+    "compose": Kind("objects.compose:compose", ("sources", "dest"), writes=("dest",)),
+    "copy": Kind("objects.relocate:copy", ("source", "dest"), spreads=True, writes=("dest",), resumes=True),
+    "move": Kind(
+        "objects.relocate:move", ("source", "dest"), spreads=True, writes=("dest",), removes=True, resumes=True
+    ),
+    "read": Kind("ingestion.read:collect", ("source",), counts="record"),
+    "write": Kind("sinks.write:write", ("dest",), forwards=True, writes=("dest",), contents=("records", "file")),
+    "ingest": Kind(
+        "ingestion.ingest:ingest",
+        ("source", "dest"),
+        spreads=True,
+        writes=("dest", "bad_rows", "after"),
+        takes_database=True,
+        lists_files=True,
+        resumes=True,
+    ),
 }

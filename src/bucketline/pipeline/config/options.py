@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from bucketline.core.options import COMMON, Duration, Flag, LocalPath, Options, split_pairs
+from bucketline.core.options import COMMON, Accepts, Duration, Flag, LocalPath, Options, split_pairs
 from bucketline.storage.connection import Roles
 
 
@@ -44,9 +44,9 @@ class FileOptions(Options):
 
 
 class ParamOptions(FileOptions):
-    set: Annotated[dict[str, Any], BeforeValidator(split_pairs), Flag(metavar="NAME=VALUE"), COMMON] = Field(
-        default={}, description="Give one of the pipeline's params another value. Repeat for more."
-    )
+    set: Annotated[
+        dict[str, Any], BeforeValidator(split_pairs), Accepts(list[str]), Flag(metavar="NAME=VALUE"), COMMON
+    ] = Field(default={}, description="Give one of the pipeline's params another value. Repeat for more.")
 
 
 class HistoryOptions(FileOptions):

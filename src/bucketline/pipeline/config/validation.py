@@ -10,6 +10,7 @@ from typing import Any, TypeVar, get_args
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from bucketline.core.caller import Caller
 from bucketline.core.errors import UsageError
 from bucketline.core.options import Options, did_you_mean
 from bucketline.pipeline.config.scope import Unknown
@@ -95,7 +96,8 @@ def _problem(error: ErrorDetails, model: type[Options], values: Mapping[str, Any
         choices = re.findall(r"'([^']*)'", cause)
         cause += did_you_mean(str(error["input"]).lower(), choices) or did_you_mean(str(error["input"]), choices)
     named, _, rest = cause.partition(": ")
-    return Problem((named,), rest) if not path and named in model.model_fields else Problem(path, cause)
+    path, cause = ((named,), rest) if not path and named in model.model_fields else (path, cause)
+    return Problem(path, Caller("yaml", model).spell(cause))
 
 
 def _follow(value: Any, location: Steps) -> tuple[Steps, Any]:

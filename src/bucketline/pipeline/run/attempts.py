@@ -46,21 +46,22 @@ def attempt(call: Call, settings: Settings, label: str) -> Attempted:
     """Raises only if the work around the node is stopped."""
     if settings.may_retry and "intent" in call.kind.model.model_fields:
         call = call.with_options(intent=WriteIntent.new())
-    work = _Removal(call) if settings.may_retry and call.method in ("delete", "move") else None
+    work = _Removal(call) if settings.may_retry and call.kind.removes else None
     total: Result | None = None
-    retries = 0
+    caller, retries = call.caller(), 0
     while True:
         started = time.monotonic()
         try:
-            with bounded(settings.timeout):
+            with caller.calling(), bounded(settings.timeout):
                 result = work.run() if work else call.kind.operation.run(call.options)
+            caller.respell(result)
             error = result.failure()
         except BucketlineError as failure:
             result, error = failure.partial, failure
         if error is not None:
             deadline.check()
         if result is not None:
-            total = _added(total, result) if total is not None and call.method != "read" else result
+            total = _added(total, result) if total is not None and call.kind.resumes else result
         if (
             error is None
             or retries == settings.retries
@@ -75,7 +76,7 @@ def attempt(call: Call, settings: Settings, label: str) -> Attempted:
 
 
 def _is_lasting(call: Call, error: BucketlineError, result: Result | None) -> bool:
-    if call.method == "sign" and isinstance(error, errors.PermissionDenied):  # These credentials cannot sign.
+    if call.kind.signs and isinstance(error, errors.PermissionDenied):  # These credentials cannot sign.
         return True
     if result is None or result is error.partial:
         return error.code in _LASTING
@@ -95,8 +96,6 @@ def _is_retried(error: BucketlineError, settings: Settings, seconds: float) -> b
 
 def _added(earlier: Result, later: Result) -> Result:
     """An attempt at many files reports only its own share, but later nodes need the whole."""
-    if not hasattr(later, "failed"):
-        return later
     before, after = dict(earlier), dict(later)
     sums = {name: before[name] + (after[name] or type(before[name])()) for name in _ADDED_UP if before.get(name)}
     if "files" in before:
@@ -120,21 +119,21 @@ class _Removal:
     def run(self) -> Result:
         call = self._call
         source = self._address(call.kind.locations[0])
-        is_one = not source.is_folder and (call.method == "delete" or call.option("literal") or not source.is_pattern)
+        is_one = not source.is_folder and (not call.kind.matches or call.option("literal") or not source.is_pattern)
         if is_one and not call.option("dry_run"):
             live = find(source.store, source.key)
             if self._seen is None:
                 self._seen = live if live and call.option("generation") in (None, live.generation) else None
             elif live is None or live.generation != self._seen.generation:
                 return self._already_done(source, self._seen)
-            if self._seen and call.method == "delete":
+            if self._seen and not call.kind.writes:
                 call = call.with_options(generation=self._seen.generation)
             elif self._seen and not source.store.keeps_attributes:
                 self._checksum = checksum_of(source.store, self._seen)
         return call.kind.operation.run(call.options)
 
     def _already_done(self, source: Address, seen: ObjectInfo) -> Result:
-        if self._call.method == "delete":
+        if not self._call.kind.writes:
             return DeleteResult(object_key=source.key)
         dest = self._address("dest")
         key = dest.child(posixpath.basename(source.key)).key if dest.is_folder else dest.key

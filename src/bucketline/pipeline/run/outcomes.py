@@ -8,6 +8,7 @@ from typing import Any
 
 from bucketline.core.errors import BadData, BucketlineError, Undelivered
 from bucketline.core.results import Failure, Result, counted, rfc3339, to_json
+from bucketline.pipeline.config.kinds import KINDS
 from bucketline.pipeline.config.model import Node
 from bucketline.pipeline.config.secrecy import Secrets
 from bucketline.pipeline.config.values import Absent, Pending, from_json
@@ -29,6 +30,8 @@ class Outcome:
     status: NodeStatus
     result: Any = field(default_factory=dict)
     error: Failure | None = None
+    brief: str | None = None
+    """The error, less the failures that the operation has logged."""
     summary: str | None = None
     metadata: dict[str, Any] = field(default_factory=dict)
     files: list[FileRecord] = field(default_factory=list)
@@ -40,7 +43,7 @@ class Outcome:
     @classmethod
     def failed(cls, node: Node, error: BucketlineError, secrets: Secrets) -> "Outcome":
         status: NodeStatus = "queued" if isinstance(error, Undelivered) else "failed"
-        return cls(node, status, error=Failure(code=error.code, message=secrets.hide(str(error))))
+        return cls(node, status, error=Failure(code=error.code, message=secrets.hide(str(error))), brief=error.brief)
 
     @classmethod
     def of_items(cls, node: Node, items: list["Outcome"]) -> "Outcome":
@@ -58,6 +61,7 @@ class Outcome:
         if errors := [(index, item.error) for index, item in enumerate(items) if item.error]:
             index, first = next((each for each in errors if items[each[0]].status == whole.status), errors[0])
             whole.error = Failure(code=first.code, message=f"Item {index + 1}: {first.message}")
+            whole.brief = items[index].brief and f"Item {index + 1}: {items[index].brief}"
             whole.metadata["errors"] = [{"index": index, **error.to_dict()} for index, error in errors]
         return whole
 
@@ -67,10 +71,11 @@ class Outcome:
         self.metadata |= result.envelope_metadata()
         for failure in [*found.get("failures", ()), *(file.get("error", {}) for file in found.get("files", ()))]:
             failure.update({"message": secrets.hide(failure["message"])} if failure else {})
+        unit = KINDS[self.node.kind].counts
         if not found.get("refused"):  # A write counts the records that it took, not those that landed.
-            self.records = found["count"] if self.node.kind == "read" else found.get("records")
+            self.records = found["count"] if unit == "record" else found.get("records")
         self.files = _files(found) or [FileRecord(location=url) for url in _named(found, urls)]
-        self.summary = _summary(result, found, self.node.kind)
+        self.summary = _summary(result, found, unit)
 
     def envelope(self, *, for_expressions: bool = False) -> dict[str, Any]:
         result: Any = self.result
@@ -141,10 +146,10 @@ def _named(result: dict[str, Any], urls: list[str]) -> list[str]:
     return [] if "files" in result else urls
 
 
-def _summary(result: Result, found: dict[str, Any], method: str) -> str | None:
+def _summary(result: Result, found: dict[str, Any], unit: str) -> str | None:
     if callable(own := getattr(result, "summary", None)):
         return str(own())
-    nouns = {"count": "record" if method == "read" else "object", "sourceCount": "part"}
+    nouns = {"count": unit, "sourceCount": "part"}
     counts = [(name, found[name]) for name in _COUNTS if name in found]
     counts = [(name, count) for index, (name, count) in enumerate(counts) if count or index == 0]
     said = [counted(count, nouns[name]) if name in nouns else f"{count:,} {name}" for name, count in counts]

@@ -47,7 +47,8 @@ class RunResult(Result):
         if self.status == "failed":
             first, *others = self._with_status("failed")
             also = f" Also failed: {', '.join(others)}." if others else ""
-            return NodesFailed(f"{self.name} failed at {first}: {self.nodes[first]['error']['message']}{also}")
+            where, cause = f"{self.name} failed at {first}", self.nodes[first]["error"]["message"]
+            return NodesFailed(f"{where}: {cause}{also}", brief=f"{where}.{also}")
         if self.status == "queued":
             held = (
                 f" Not run, for want of them: {', '.join(waiting)}." if (waiting := self._with_status("held")) else ""

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from bucketline.core import deadline, progress
-from bucketline.core.errors import BucketlineError, ExpressionError, Stopped
+from bucketline.core.errors import BucketlineError, ExpressionError, Stopped, failure_log
 from bucketline.core.pools import Pool
 from bucketline.objects.queued_put import kept_open
 from bucketline.pipeline.config.calls import Call, Calls
@@ -173,11 +173,11 @@ class Runner:
             once = settings.model_copy(update={"retries": 0})
             outcome = self._perform(node, call.with_options(dry_run=True), once, lane)
             outcome.status = "failed" if outcome.error else "planned"
-        if call.method == "ingest":
+        if call.kind.lists_files:
             for file in outcome.files:
                 log.info("Would load %s", file.location)
         else:
-            places = " to ".join(call.urls(*SIDES, *(["file"] if call.method == "get" else [])))
+            places = " to ".join(call.urls(*SIDES, *call.kind.writes))
             outcome.summary = lane.scope.secrets.hide(f"Would {call.method} {places}")
         if lane.label:
             log.info("%s%s: %s", node.id, lane.label, outcome.summary)
@@ -201,7 +201,7 @@ def _filters_items(node: Node, scope: Scope) -> bool:
 
 
 def _changes_anything(call: Call) -> bool:
-    return call.method == "sign" or bool(call.changed_urls())
+    return call.kind.signs or bool(call.changed_urls())
 
 
 def _overlap(one: str, other: str) -> bool:
@@ -211,5 +211,6 @@ def _overlap(one: str, other: str) -> bool:
 
 def _announce(outcome: Outcome) -> None:
     level = {"failed": logging.ERROR, "queued": logging.WARNING}.get(outcome.status, logging.INFO)
-    detail = outcome.error.message if outcome.error else outcome.summary
-    log.log(level, "%s: %s%s", outcome.node.id, outcome.status.replace("_", " "), f". {detail}" if detail else "")
+    detail = (outcome.brief or outcome.error.message) if outcome.error else outcome.summary
+    said = f"{outcome.node.id}: {outcome.status.replace('_', ' ')}" + (f". {detail}" if detail else "")
+    (failure_log if outcome.error else log).log(level, "%s", said)
