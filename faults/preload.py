@@ -9,11 +9,13 @@ from importlib import import_module
 
 from faults.processes import PRODUCT
 
+UNUSED = ("cluster", "emulator", "pipeline", "testing")
+
 if PRODUCT in os.environ:
     sys.path.insert(0, os.environ[PRODUCT])
-for layer in ("cli", "ingestion", "sinks", "objects", "formats", "storage"):
-    with suppress(ImportError):  # Another checkout may be laid out otherwise.
-        package = import_module(f"bucketline.{layer}")
+for layer in pkgutil.iter_modules(import_module("bucketline").__path__):
+    if layer.ispkg and layer.name not in UNUSED:
+        package = import_module(f"bucketline.{layer.name}")
         for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
             with suppress(ImportError):  # An extra that is not installed.
                 import_module(module.name)
