@@ -134,7 +134,7 @@ def test_a_draft_that_waits_for_its_input_stays(tmp_path):
 
 
 def test_a_later_compose_removes_only_old_intermediates(gcs):
-    fill(gcs, *(f"parts/{number}" for number in range(33)), "_bucketline/compose/running/x")
+    fill(gcs, *(f"parts/{number:02}" for number in range(33)), "_bucketline/compose/running/x")
     fill(gcs, "_bucketline/compose/killed/x", created=datetime.now(UTC) - timedelta(days=2))
     bucketline.compose("gs://drop/parts/", "gs://drop/all")
     assert gcs.names("drop", "_bucketline/") == ["_bucketline/compose/running/x"]

@@ -3,13 +3,17 @@
 import ast
 import subprocess
 import sys
+from pathlib import Path
+
+import pytest
 
 from tests.support import EXAMPLE_PLUGIN
 
 
-def test_its_own_tests_pass(with_plugin, tmp_path):
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", f"--basetemp={tmp_path}/run"]
-    finished = subprocess.run(command, cwd=EXAMPLE_PLUGIN, env=with_plugin, capture_output=True, text=True)
+@pytest.mark.parametrize("tests", [EXAMPLE_PLUGIN, Path(__file__).with_name("when_installed.py")], ids=["own", "ours"])
+def test_once_it_is_installed(tests, with_plugin, tmp_path):
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", f"--basetemp={tmp_path}/run", tests]
+    finished = subprocess.run(command, cwd=tmp_path, env=with_plugin, capture_output=True, text=True)
     assert finished.returncode == 0, finished.stdout + finished.stderr
 
 

@@ -28,6 +28,9 @@ def sign(options: SignOptions) -> SignResult:
 
 
 def signed_url(address: Address, method: str, seconds: float, *, create_only: bool = False) -> SignedUrl:
+    if not address.store.can_sign:
+        cause = "it is a local path" if address.is_local else "its store has no signed URLs"
+        raise UsageError(f"Cannot sign {address.url}: {cause}. Name an object in a GCS bucket.")
     if address.is_folder:
         raise UsageError(f"Cannot sign {address.url}: it is a folder. Name one object.")
     try:

@@ -13,7 +13,7 @@ import google_crc32c
 import msgspec
 
 from bucketline.core import deadline
-from bucketline.core.errors import AlreadyExists, BucketlineError, DiskError, NotFound, UsageError
+from bucketline.core.errors import AlreadyExists, BucketlineError, DiskError, NotFound
 from bucketline.core.retry import rereading
 from bucketline.storage.access import Access
 from bucketline.storage.names import check_recordable
@@ -205,6 +205,8 @@ class Store(ABC):
     """It has `move`. Otherwise an object is copied and then deleted."""
     can_copy: ClassVar[bool] = False
     """It has `copy`. Otherwise the bytes pass through this process."""
+    can_sign: ClassVar[bool] = False
+    """It has `sign`."""
     compose_limit: ClassVar[int] = 0
     """How many parts `compose` takes, if it has it: two or more. Otherwise the bytes pass through this process."""
 
@@ -330,8 +332,7 @@ class Store(ABC):
 
     def sign(self, key: str, method: str, lifetime: timedelta, *, create_only: bool = False) -> SignedUrl:
         """A URL with which anyone can make one kind of request for the object."""
-        cause = "it is a local path" if self.is_local else f"{self.scheme}:// has no signed URLs"
-        raise UsageError(f"Cannot sign {self.url(key)}: {cause}. Name an object in a GCS bucket.")
+        raise NotImplementedError
 
     def is_taken(self, key: str) -> bool:
         """Whether the name is in use. Some stores can tell that to an identity that may only create."""

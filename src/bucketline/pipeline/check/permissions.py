@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Set
 from dataclasses import replace
 
-from bucketline.core.errors import BucketlineError, PermissionDenied, UsageError
+from bucketline.core.errors import BucketlineError, PermissionDenied
 from bucketline.core.operation import bounded
 from bucketline.destinations.sql.url import is_database
 from bucketline.objects.sign import signed_url
@@ -63,16 +63,13 @@ class Prober:
     def _place_problems(self, call: Call, name: str, address: Address) -> Iterator[str]:
         if problem := self._ask(address, _needs(call, name, address)):
             yield problem
-        if call.method == "sign" or call.option("sign"):
+        if address.store.can_sign and (call.method == "sign" or call.option("sign")):
             sample = replace(address, key="any")
             try:
                 with bounded(PATIENCE):
                     signed_url(sample, "GET", 1)
             except PermissionDenied as denial:
                 yield str(denial).replace(sample.url, f"in the bucket {address.store.bucket}")
-            except UsageError:  # The store has no signed URLs, which put reports in its result.
-                if call.method == "sign":
-                    yield f"{address.url} is in a store without signed URLs. Name an object in a GCS bucket."
 
     def _ask(self, address: Address, needs: Set[str]) -> str | None:
         """A store remembers its answer, so the first one that was opened in each way is the one to ask."""

@@ -64,7 +64,7 @@ class _Page(msgspec.Struct, rename="camel"):
 
 class GcsStore(Store):
     scheme = "gs"
-    can_move = can_copy = can_encrypt = True
+    can_move = can_copy = can_sign = can_encrypt = True
     compose_limit = 32
     bucket: str
 
