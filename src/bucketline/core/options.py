@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, get_args
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, TypeVar, get_args
 
 from pydantic import (
     AfterValidator,
@@ -37,6 +37,8 @@ class Flag:
 
 NO_FLAG = Flag(hidden=True)
 COMMON = Flag(common=True)
+
+OptionsT = TypeVar("OptionsT", bound="Options")
 
 
 @dataclass(frozen=True)
@@ -102,6 +104,11 @@ class Options(BaseModel):
     @classmethod
     def positionals(cls) -> list[str]:
         return [name for name, field in cls.model_fields.items() if field.kw_only is False]
+
+    def narrowed(self, model: type[OptionsT]) -> OptionsT:
+        """Those of these options that `model` has, with its defaults for the rest."""
+        shared = {name: value for name, value in self if name in model.model_fields}
+        return model.model_construct(self.model_fields_set & shared.keys(), **shared)
 
     def time_limit(self) -> float | None:
         """Seconds that the whole operation may take."""

@@ -1,102 +1,141 @@
 """What a run needs from the place that its loads land in."""
 
-import uuid
-from collections.abc import Callable, Generator, Iterable, Mapping
-from dataclasses import dataclass, field
-from datetime import UTC, datetime
-from typing import Protocol, TypeVar
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, TypeVar
 
-from bucketline.core import progress
-from bucketline.destinations.buffers import BadRows
-from bucketline.extract.extractor import ExtractedFile, FileWriter
-from bucketline.ingestion.results import FileResult
-from bucketline.ledger.entries import Claim, LoadedFile, Moved
+from bucketline.core.errors import BadData
+from bucketline.core.options import Options
+from bucketline.destinations.load import Load, LoadPlan, StagedT
+from bucketline.destinations.options import LoadOptions, Write
+from bucketline.ledger.entries import Claim, Commit, Moved
 from bucketline.ledger.ledger import Ledger
-from bucketline.storage.store import ObjectInfo
+from bucketline.storage.connection import Place
+from bucketline.storage.locations import Address
 
+if TYPE_CHECKING:
+    from bucketline.cluster.workers import Workers
 
-class CountedFile(FileWriter, Protocol):
-    records: int
-    bad_rows: BadRows
+OptionsT = TypeVar("OptionsT", bound=LoadOptions)
 
-
-FileT = TypeVar("FileT", bound=CountedFile)
-
-
-@dataclass
-class Staged:
-    """A load that has been read, and that nobody can see yet."""
-
-    load: str = field(default_factory=lambda: uuid.uuid4().hex)
-    time: datetime = field(default_factory=lambda: datetime.now(UTC))
-    kept_types: dict[str, str] = field(default_factory=dict)
-    """The ledger's column types when the load was read."""
-    types: dict[str, str] = field(default_factory=dict)
-    files: list[LoadedFile] = field(default_factory=list)
-    results: list[FileResult] = field(default_factory=list)
-    """Of every file, the failed ones too."""
-
-    def gather(self, outcomes: Iterable[ExtractedFile[FileT]], join: Callable[[FileT], None]) -> None:
-        """Note each file's outcome, and pass those that were read whole to `join`."""
-        for taken in outcomes:
-            if not (file := taken.writer):
-                self.results.append(taken.result())
-                continue
-            join(file)
-            info, records, bad_rows = taken.info, file.records, file.bad_rows.count
-            self.results.append(taken.result(records=records, bad_rows=bad_rows or None))
-            self.files.append(
-                LoadedFile(taken.location, info.generation, info.size, taken.crc32c, info.created, records, bad_rows)
-            )
-
-    def contradicts(self, kept_types: Mapping[str, str], *, every_column: bool = False) -> bool:
-        """Whether a type that was chosen since this load was read differs from its own.
-
-        With `every_column`, so does the type of a column for which this load chose none.
-        """
-        return any(
-            self.types.get(column, None if every_column else kind) != kind
-            for column, kind in kept_types.items() - self.kept_types.items()
-        )
-
-
-class Destination(Protocol):
-    ledger: Ledger
-    home: str | None
-    """The ledger's path, if it is on a local disk."""
-    arguments: list[str]
-    """What names the ledger on a command line, for advice."""
-
-    def open(self) -> None:
-        """Read the ledger, and refuse a run that it does not suit. Changes nothing."""
-
-    def own_move(self) -> Moved | None:
-        """What the ledger has yet to learn, if the destination is no longer where it says."""
-
-    def record_move(self, moved: Moved) -> None:
-        """Raises CommitConflict if the ledger has grown meanwhile."""
-
-    def finish(self, claim: Claim, *, trusting: bool = False) -> bool:
-        """Finish a load that another run claimed. True if it was this run that committed it.
-
-        Raises Unpublished, unless all that is wrong is that outputs have gone and the run is `trusting`.
-        """
-
-    def sweep(self) -> None:
-        """Remove what runs began long ago and never claimed."""
-
-    def stage(self, files: list[ObjectInfo], advance: progress.Advance) -> Generator[Staged, None, None]:
-        """Group `files` into loads and read them, in order."""
-
-    def land(self, staged: Staged, claim: Claim, overtaken: Callable[[], bool]) -> bool:
-        """Record `claim` and make its records visible. True if it was this run that committed it.
-
-        Raises CommitConflict, with nothing changed, if `overtaken()` holds of the ledger at the moment of claiming.
-        Raises Unpublished if the claim is recorded and cannot be finished.
-        """
-
-    def close(self) -> None: ...
+Begin = Callable[[LoadPlan], AbstractContextManager[Load[Any, StagedT]]]
 
 
 class CommitConflict(Exception):
     """Another run has made this run's choice of files out of date."""
+
+
+class LoadRefused(BadData):
+    """The destination will not take something in a load, and has taken none of it."""
+
+    def __init__(self, cause: str, by_file: Mapping[str, str] | None = None) -> None:
+        super().__init__(cause)
+        self.by_file = by_file or {}
+        """The cause for each location, if the destination can tell which files it objects to."""
+
+
+class Footprint(NamedTuple):
+    """Somewhere in a store that a destination writes to, and that its source must therefore not match."""
+
+    role: str
+    place: Address
+    sample: Address
+
+
+class Destination(ABC, Generic[OptionsT, StagedT]):
+    """Making one touches nothing, so that a pipeline can be checked. `open` comes before all the rest."""
+
+    options: ClassVar[type[LoadOptions]] = LoadOptions
+    """Those of ingest's options that it takes."""
+    settings: ClassVar[type[Options]] = Options
+    """Options of its own, which users give in `dest_options`."""
+    writes: ClassVar[tuple[Write, ...]] = ("append",)
+    is_folder: ClassVar[bool] = False
+    """Whether it is a location in a store. If not, `bad_rows` is a name within it."""
+    is_shareable: ClassVar[bool] = False
+    """Whether a cluster's workers can stage its loads."""
+
+    ledger: Ledger
+    name: str
+    """As a message calls it, such as `The table orders`."""
+    arguments: list[str]
+    """The words that name it on a command line, for advice."""
+    home: str | None = None
+    """The ledger's path, if it is on a local disk."""
+
+    @classmethod
+    def anchored(cls, place: Place, base: Path | None) -> Place:
+        """`place` with any relative path in it starting at `base`. Raises ValueError if it is malformed."""
+        return place
+
+    @classmethod
+    def check(cls, options: OptionsT) -> None:
+        """Raises ValueError if an option that it needs is missing."""
+
+    def __init__(self, place: Place, options: OptionsT, settings: Options, beside: Place | None) -> None:
+        """`beside` is the source, whose bucket a Location without one is in."""
+        self._options = options
+
+    def footprints(self) -> list[Footprint]:
+        return []
+
+    def open(self) -> None:
+        """Read the ledger. Changes nothing."""
+        self.ledger.open()
+
+    @abstractmethod
+    def begin(self, plan: LoadPlan) -> AbstractContextManager[Load[Any, StagedT]]:
+        """Nothing that a load does matters unless it is committed."""
+
+    @abstractmethod
+    def commit(self, staged: StagedT, claim: Claim, conflicts: Callable[[], bool]) -> bool:
+        """Record `claim` and make its records visible. True if it was this run that committed it.
+
+        Raises CommitConflict if `conflicts()` holds of the ledger at the moment of claiming, or LoadRefused, both with
+        nothing changed. Raises Unpublished if the claim is recorded and cannot be finished.
+        """
+
+    def recover(self, claim: Claim, *, trusting: bool = False) -> bool:
+        """Commit a load that has been claimed. True if it was this run that did.
+
+        Raises Unpublished, unless all that is wrong is that outputs have gone and the run is `trusting`.
+        """
+        return self.ledger.append(Commit(claim.load), unless=lambda: claim.load not in self.ledger.state.uncommitted)
+
+    def sweep(self) -> None:
+        """Remove what runs began long ago and never claimed."""
+
+    def is_in_use(self) -> bool:
+        """Whether it holds anything."""
+        return False
+
+    def refuse_empty_ledger(self, is_of_source: Callable[[str], bool], *, is_baseline: bool) -> None:
+        """Raise UsageError if it seems to hold loads that its ledger, which is empty, does not know of."""
+
+    def own_move(self) -> Moved | None:
+        """What the ledger has yet to learn, if the destination is no longer where it says."""
+        return None
+
+    def record_move(self, moved: Moved) -> None:
+        """Raises CommitConflict if the ledger has grown meanwhile."""
+        seen = self.ledger.state.last
+        if not self.ledger.append(moved, unless=lambda: self.ledger.state.last != seen):
+            raise CommitConflict
+
+    # A destination that `is_shareable` also has these.
+
+    def use_workers(self, workers: "Workers") -> None:
+        """They are there for work that would otherwise pass bytes through this machine."""
+
+    def begin_elsewhere(self) -> Begin[StagedT]:
+        """`begin` as the ledger stands now, in a form that can be pickled for a worker."""
+        raise NotImplementedError
+
+    def is_stale(self, staged: StagedT) -> bool:
+        """Whether loads that were committed since this one was staged mean that it must be read again."""
+        return staged.contradicts(self.ledger.state.types)
+
+    def discard(self, load: str) -> None:
+        """Remove what was staged for a load that will not happen."""

@@ -16,15 +16,14 @@ from bucketline.core.errors import (
     ChecksumMismatch,
     Stopped,
     Unavailable,
-    failure_log,
 )
 from bucketline.core.pools import Pool, read_ahead
 from bucketline.core.results import Failure
 from bucketline.core.retry import READS
 from bucketline.core.scratch import MemoryBudget
 from bucketline.extract.reader import Readable, Reader
+from bucketline.extract.results import FileResult
 from bucketline.formats.base import Findings
-from bucketline.ingestion.results import FileResult
 from bucketline.records.batch import BadRow, Batch, Origin
 from bucketline.storage.store import Checksum, Download, ObjectInfo, Store, read_bytes
 
@@ -48,11 +47,11 @@ class FileWriter(Protocol):
 
     on_bad_row: Callable[[BadRow], None] | None
 
-    def receive(self, batches: Iterator[Batch], findings: Findings) -> None:
+    def write(self, batches: Iterator[Batch], findings: Findings) -> None:
         """`findings` fill as the batches are drawn. Raising BadData fails the file; any other error ends the run."""
 
     def discard(self) -> None:
-        """The file has failed, so nothing that was received may go further."""
+        """The file has failed, so nothing that was written may go further."""
 
 
 WriterT = TypeVar("WriterT", bound=FileWriter)
@@ -113,18 +112,20 @@ def extract(
         Pool(FETCHERS if store.bucket else 2, backlog=0) as fetchers,
         Pool(PARSERS, backlog=8) as parsers,
     ):
-        taker = _Extractor(store, reader, writer_for, advance)
-        fetched = fetchers.in_order(taker.prefetch, files)
-        yield _unless_outage(parsers.in_order(taker.take, fetched, is_quick=lambda file: file[0].size <= TINY_BYTES))
+        extractor = _Extractor(store, reader, writer_for, advance)
+        fetched = fetchers.in_order(extractor.prefetch, files)
+        yield _unless_outage(
+            parsers.in_order(extractor.extract, fetched, is_quick=lambda each: each[0].size <= TINY_BYTES)
+        )
 
 
 def _unless_outage(outcomes: Iterator[ExtractedFile[WriterT]]) -> Iterator[ExtractedFile[WriterT]]:
     unavailable = 0
-    for taken in outcomes:
-        unavailable = unavailable + 1 if isinstance(taken.error, Unavailable) else 0
-        if taken.error and unavailable == OUTAGE_FILES:
-            raise taken.error
-        yield taken
+    for file in outcomes:
+        unavailable = unavailable + 1 if isinstance(file.error, Unavailable) else 0
+        if file.error and unavailable == OUTAGE_FILES:
+            raise file.error
+        yield file
 
 
 @dataclass
@@ -158,39 +159,39 @@ class _Extractor(Generic[WriterT]):
         except _FileFailed as failed:
             return info, failed.error
 
-    def take(self, fetched: tuple[ObjectInfo, bytes | BucketlineError | None]) -> ExtractedFile[WriterT]:
+    def extract(self, fetched: tuple[ObjectInfo, bytes | BucketlineError | None]) -> ExtractedFile[WriterT]:
         info, content = fetched
-        taken: ExtractedFile[WriterT] = ExtractedFile(info, self.store.url(info.key))
+        file: ExtractedFile[WriterT] = ExtractedFile(info, self.store.url(info.key))
         try:
             if isinstance(content, BucketlineError):
                 raise _FileFailed(content)
             if content is None:
-                self._stream(taken)
+                self._stream(file)
             else:
-                taken.crc32c = info.crc32c or str(Checksum(content))
-                self._parse(taken, io.BytesIO(content), lambda: None)
+                file.crc32c = info.crc32c or str(Checksum(content))
+                self._parse(file, io.BytesIO(content), lambda: None)
                 self.advance(size=info.size)
         except _FileFailed as failed:
-            named = taken.location in str(failed.error)
-            taken.error = failed.error if named else type(failed.error)(f"{taken.location}: {failed.error}")
+            named = file.location in str(failed.error)
+            file.error = failed.error if named else type(failed.error)(f"{file.location}: {failed.error}")
         if content is not None:
             self.budget.give_back(_charge(info))
         self.advance(items=1)
-        return taken
+        return file
 
-    def _stream(self, taken: ExtractedFile[WriterT]) -> None:
+    def _stream(self, file: ExtractedFile[WriterT]) -> None:
         for attempts_left in reversed(range(READS)):
             try:
                 with _blaming_the_file():
-                    download = self.store.open(taken.info)
+                    download = self.store.open(file.info)
                 with download:
-                    self._parse_download(taken, download)
+                    self._parse_download(file, download)
                 return
             except _FileFailed as failed:
                 if not (attempts_left and isinstance(failed.error, ChecksumMismatch)):
                     raise
 
-    def _parse_download(self, taken: ExtractedFile[WriterT], download: Download) -> None:
+    def _parse_download(self, file: ExtractedFile[WriterT], download: Download) -> None:
         reported = 0
 
         def report() -> None:
@@ -200,38 +201,30 @@ class _Extractor(Generic[WriterT]):
 
         try:
             with read_ahead(download.chunks(), lambda chunk: DOWNLOAD_AHEAD_BYTES // len(chunk)) as chunks:
-                self._parse(taken, _Chunks(chunks), report)
+                self._parse(file, _Chunks(chunks), report)
         except _FileFailed:
             with _blaming_the_file():  # Damage on the way looks like bad data until the checksum tells.
                 download.verify()
             raise
         download.verify()
-        taken.crc32c = taken.info.crc32c or str(download.checksum)
+        file.crc32c = file.info.crc32c or str(download.checksum)
 
-    def _parse(self, taken: ExtractedFile[WriterT], stream: Readable, report: Callable[[], None]) -> None:
-        origin, findings = Origin(taken.location, taken.info.generation), Findings()
+    def _parse(self, file: ExtractedFile[WriterT], stream: Readable, report: Callable[[], None]) -> None:
+        origin, findings = Origin(file.location, file.info.generation), Findings()
         writer = self.writer_for(origin)
 
         def batches() -> Generator[Batch, None, None]:
             with _blaming_the_file():
                 for batch in self.reader.read(
-                    stream, taken.info.key, origin=origin, findings=findings, on_bad_row=writer.on_bad_row
+                    stream, file.info.key, origin=origin, findings=findings, on_bad_row=writer.on_bad_row
                 ):
                     report()
                     yield batch
 
         try:
             with closing(batches()) as parsed:
-                writer.receive(parsed, findings)
+                writer.write(parsed, findings)
         except (_FileFailed, BadData) as failed:
             writer.discard()
             raise failed if isinstance(failed, _FileFailed) else _FileFailed(failed) from None
-        taken.writer, taken.notes = writer, findings.notes
-
-
-def announce(file: FileResult) -> None:
-    """Tell the user what there is to say about one file."""
-    for note in file.notes or ():
-        log.info("%s: %s", file.location, note)
-    if file.error:
-        failure_log.error("%s", file.error.message)
+        file.writer, file.notes = writer, findings.notes

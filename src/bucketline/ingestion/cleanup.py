@@ -1,17 +1,18 @@
 """Moving or deleting sources after their load is committed, and only the generation that was loaded."""
 
 import os
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
 from bucketline.core.errors import BucketlineError, DiskError, NotFound, Stopped
 from bucketline.core.pools import Pool
-from bucketline.ingestion.locations import Places
-from bucketline.ingestion.options import IngestOptions, MoveTo
-from bucketline.ingestion.results import FileResult
+from bucketline.extract.results import FileResult, announce
+from bucketline.ingestion.locations import Ends
+from bucketline.ingestion.options import CleanupOptions
+from bucketline.ingestion.stats import RunStats
 from bucketline.ledger.entries import Claim, LoadedFile, Tidied, Tidying
-from bucketline.ledger.ledger import Ledger
-from bucketline.sources.listing import folder_of
+from bucketline.ledger.locations import address_of
 from bucketline.storage.if_exists import Write, WriteIntent, Writer, Written
 from bucketline.storage.local.open_files import being_written
 from bucketline.storage.locations import Address
@@ -24,46 +25,68 @@ if TYPE_CHECKING:
 WORKERS = 32
 
 
-def tidying_of(options: IngestOptions, places: Places) -> Tidying | None:
-    if options.after is None:
-        return None
-    source_folder = places.source.store.url(folder_of(places.source))
-    if isinstance(options.after, MoveTo) and places.archive:
-        return Tidying("move", source_folder, places.archive.url)
-    return Tidying("delete", source_folder)
+class Cleanup:
+    def __init__(self, options: CleanupOptions, ends: Ends, stats: RunStats, workers: "Workers | None") -> None:
+        source, destination, self._archive = ends
+        folder = replace(source.address, key=source.folder)
+        self._options = options
+        self._ledger = destination.ledger
+        self._stats = stats
+        self._workers = workers
+        self._folders = [self._archive, folder, *(each.place for each in destination.footprints())]
+        self._tried: set[str] = set()
+        self.task: Tidying | None = None
+        """What this run's claims ask for."""
+        if options.after:
+            self.task = (
+                Tidying("move", folder.url, self._archive.url) if self._archive else Tidying("delete", folder.url)
+            )
+
+    def remove_sources(self, fresh: str | None = None) -> None:
+        """Do what the committed claims ask for, each once in a run. No earlier run has tried the load `fresh`."""
+        for load, claim in list(self._ledger.state.untidied.items()):
+            if load in self._tried:
+                continue
+            self._tried.add(load)
+            failures = self._carry_out(claim, load == fresh)
+            for file in failures:
+                announce(file)
+            self._stats.untidied += failures
+            if not failures:
+                self._ledger.append(Tidied(load), unless=partial(self._is_done, load))
+
+    def _is_done(self, load: str) -> bool:
+        return load not in self._ledger.state.untidied
+
+    def _carry_out(self, claim: Claim, fresh: bool) -> list[FileResult]:
+        """Gives the files that could not be dealt with."""
+        asked = claim.after
+        assert asked
+        source = address_of(asked.source_folder, self._folders, self._options)
+
+        def attempt(archive: Address | None) -> list[FileResult]:
+            work = partial(_remove_files, claim, source, archive, fresh)
+            # Between two identities the bytes pass through whoever moves them.
+            is_direct = not archive or one_identity(source.store, archive.store)
+            return self._workers.run(work) if self._workers and not is_direct else work()
+
+        failures = attempt(
+            address_of(asked.archive_folder, self._folders, self._options) if asked.archive_folder else None
+        )
+        # A mistyped archive would fail for ever, so the corrected one of a later run on that folder takes its place.
+        own = self.task
+        if failures and own and own != asked and (own.action, own.source_folder) == (asked.action, asked.source_folder):
+            return attempt(self._archive)
+        return failures
 
 
-def tidy(
-    ledger: Ledger, claim: Claim, places: Places, options: IngestOptions, workers: "Workers | None", *, fresh: bool
-) -> list[FileResult]:
-    """Gives the files that could not be dealt with. `fresh` says that no earlier run has tried."""
-    assert claim.after
-    source = places.lookup(claim.after.source_folder, options)
-    archive = places.lookup(claim.after.archive_folder, options) if claim.after.archive_folder else None
-
-    def attempt(archive: Address | None) -> list[FileResult]:
-        work = partial(_tidy_files, claim, source, archive, fresh)
-        # Between two identities the bytes pass through whoever moves them.
-        return workers.run(work) if workers and archive and not one_identity(source.store, archive.store) else work()
-
-    failures = attempt(archive)
-    # A mistyped archive would fail for ever, so the corrected one of a later run on that folder takes its place.
-    asked = tidying_of(options, places)
-    same_job = asked and (asked.action, asked.source_folder) == (claim.after.action, claim.after.source_folder)
-    if failures and same_job and asked != claim.after:
-        failures = attempt(places.archive)
-    if not failures:
-        ledger.append(Tidied(claim.load), unless=lambda: claim.load not in ledger.state.untidied)
-    return failures
-
-
-def _tidy_files(claim: Claim, source: Address, archive: Address | None, fresh: bool) -> list[FileResult]:
+def _remove_files(claim: Claim, source: Address, archive: Address | None, fresh: bool) -> list[FileResult]:
     with Pool(WORKERS) as pool:
-        outcomes = pool.as_finished(partial(_tidy_file, claim, source, archive, fresh), claim.files)
+        outcomes = pool.as_finished(partial(_remove_file, claim, source, archive, fresh), claim.files)
         return [failure for failure in outcomes if failure]
 
 
-def _tidy_file(
+def _remove_file(
     claim: Claim, folder: Address, archive: Address | None, fresh: bool, file: LoadedFile
 ) -> FileResult | None:
     store = folder.store

@@ -1,21 +1,15 @@
 """The ingest call: one run, or one after another under `watch`."""
 
 import logging
-from contextlib import closing
-from typing import TYPE_CHECKING
 
-from bucketline.cluster.connect import refuse_unshared, workers_for
+from bucketline.cluster.connect import workers_for
 from bucketline.core import watch
 from bucketline.core.operation import bounded, operation
-from bucketline.destinations.base import Destination
-from bucketline.destinations.files.destination import ObjectDestination
-from bucketline.ingestion.locations import Places
+from bucketline.extract.reader import Reader
+from bucketline.ingestion.locations import ends_of
 from bucketline.ingestion.options import IngestOptions
 from bucketline.ingestion.results import IngestResult
 from bucketline.ingestion.run import Run
-
-if TYPE_CHECKING:
-    from bucketline.cluster.workers import Workers
 
 log = logging.getLogger(__name__)
 
@@ -43,19 +37,12 @@ def ingest(options: IngestOptions) -> IngestResult:
 
 
 def _run_once(options: IngestOptions) -> IngestResult:
-    places = Places.of(options, to_objects=options.table is None)
-    refuse_unshared(options, places.source, places.dest, places.state, places.bad_rows, places.archive)
-    with (
-        workers_for(options, needed=not (options.dry_run or options.baseline)) as workers,
-        closing(_destination(options, places, workers)) as destination,
-    ):
+    source, destination, _ = ends = ends_of(options)
+    with workers_for(options, needed=not (options.dry_run or options.baseline)) as workers, Reader(options) as reader:
         destination.open()
-        return Run(options, places, destination, workers).complete()
-
-
-def _destination(options: IngestOptions, places: Places, workers: "Workers | None") -> Destination:
-    if options.table is None:
-        return ObjectDestination(options, places, workers)
-    from bucketline.destinations.sql.destination import TableDestination  # Only a database needs Arrow and a driver.
-
-    return TableDestination(options, places)
+        if not destination.ledger.state.last:
+            destination.refuse_empty_ledger(source.selects, is_baseline=options.baseline)
+        if workers:
+            destination.use_workers(workers)
+        run = Run(options, ends, reader, workers)
+        return run.rehearse() if options.dry_run else run.complete()

@@ -18,8 +18,8 @@ from bucketline.formats.base import Findings
 from bucketline.ingestion.options import ReadOptions
 from bucketline.records.batch import BadRow, Batch, Origin
 from bucketline.records.paths import format_path
-from bucketline.sources.listing import Omitted, SourceFiles
-from bucketline.storage.locations import resolve
+from bucketline.sources.base import Omitted
+from bucketline.sources.registry import open_source
 from bucketline.storage.store import Download
 from bucketline.transforms.base import FileContext, apply_all
 from bucketline.transforms.chain import transforms_for
@@ -119,13 +119,13 @@ def inspect(options: InspectOptions) -> InspectResult:
     """Describe the most recent file that the source selects, and propose a mapping of its fields."""
     from bucketline.extract import proposal
 
-    source = resolve(options.source, options)
+    source = open_source(options.source, options, options)
     matches, info = 0, None
-    for match in SourceFiles(source, options).list(Omitted()):
+    for match in source.data_files(source.poll(), Omitted()):
         matches += 1
         info = match if info is None or match.created >= info.created else info
     if info is None:
-        raise NotFound(f"No file matches {source.url}. Check the name; `bucketline ls` lists a folder.")
+        raise NotFound(f"No file matches {source.address.url}. Check the name; `bucketline ls` lists a folder.")
     location, scan = source.store.url(info.key), _Scan(options)
     try:
         with source.store.open(info) as download:

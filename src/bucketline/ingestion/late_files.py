@@ -6,43 +6,31 @@ A row does not say which file it came from, so the more recent files are read ag
 from collections.abc import Set
 
 from bucketline.core.pools import Pool
-from bucketline.destinations.sql.load import Part
-from bucketline.ingestion.options import IngestOptions
-from bucketline.ingestion.selection import Chooser
+from bucketline.destinations.load import LoadPlan
+from bucketline.ingestion.options import SelectionOptions
+from bucketline.ingestion.selection import Selector
 from bucketline.ledger.state import State
-from bucketline.sources.listing import SourceFiles
+from bucketline.sources.base import Source
 from bucketline.storage.store import ObjectInfo, find
 
 
-class LateFiles:
-    """What one load has to read besides its own files."""
-
-    def __init__(
-        self, files: list[ObjectInfo], coming: Set[str], source: SourceFiles, options: IngestOptions, state: State
-    ) -> None:
-        """`coming` holds the locations of all the files that the run is to load."""
-        chooser, base, own = Chooser(source, options, state), source.store.url(""), set(map(source.location, files))
-        newer = chooser.loaded_after(files) if options.write == "merge" else []
-        self._newer = {base + each.key: chooser.rank(each) for each in newer if not state.files[base + each.key].empty}
-        # Mode all goes on to apply the other files in order, and one that its sender has removed no longer counts.
-        is_sync = options.mode == "all"
-        for location in coming - own if is_sync else ():
-            self._newer.pop(location, None)
-        self._ranks = self._newer | {source.location(info): chooser.rank(chooser.version(info)) for info in files}
-        wanted = [location for location in self._newer if location not in own and not state.files[location].tidied]
-        with Pool(32) as pool:
-            found = list(filter(None, pool.in_order(lambda each: find(source.store, source.key(each)), wanted)))
-        for location in set(wanted).difference(map(source.location, found)) if is_sync else ():
-            del self._newer[location]
-        self.rereads = {source.location(info): state.files[source.location(info)] for info in found}
-        """By location, the version that each of those files had when it was merged."""
-        self.files = sorted([*files, *found], key=lambda info: self._ranks[source.location(info)])
-        """All that is to be read, oldest first."""
-
-    def restrict(self, parts: list[Part]) -> None:
-        """`parts` are the files that were read. Those older than one that is missing may only add rows."""
-        if missing := self._newer.keys() - {part.location for part in parts}:
-            latest = max(missing, key=self._newer.__getitem__)
-            for part in parts:
-                if not part.restores and self._ranks[part.location] < self._newer[latest]:
-                    part.behind = latest
+def plan_merge(
+    files: list[ObjectInfo], coming: Set[str], source: Source, options: SelectionOptions, state: State
+) -> LoadPlan:
+    """`coming` holds the locations of all the files that the run is to load."""
+    selector, base = Selector(source, options, state), source.store.url("")
+    own = {source.location(info): selector.rank(selector.version(info)) for info in files}
+    loaded = {base + each.key: selector.rank(each) for each in selector.loaded_after(files)}
+    newer = {location for location in loaded if not state.files[location].empty}
+    # Mode all goes on to apply the other files in order, and one that its sender has removed no longer counts.
+    is_sync = options.mode == "all"
+    if is_sync:
+        newer -= coming - own.keys()
+    wanted = {location for location in newer - own.keys() if not state.files[location].tidied}
+    with Pool(32) as pool:
+        found = list(filter(None, pool.in_order(lambda location: find(source.store, source.key(location)), wanted)))
+    rereads = {location: state.files[location] for location in map(source.location, found)}
+    if is_sync:
+        newer -= wanted - rereads.keys()
+    order = loaded | own
+    return LoadPlan(sorted([*files, *found], key=lambda info: order[source.location(info)]), rereads, order, newer)

@@ -1,115 +1,86 @@
-"""The locations that an ingest works with, checked against one another before anything is touched."""
+"""The source, destination and archive of an ingest, checked against one another before anything is touched."""
 
 import os
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from datetime import UTC, datetime
-from pathlib import Path
+from dataclasses import replace
+from typing import Any, NamedTuple
 
-from bucketline.core.errors import InvalidRequest, UsageError
-from bucketline.formats.object_names import batch_folder, batch_key
-from bucketline.formats.registry import writer_named
+from bucketline.cluster.connect import refuse_unshared
+from bucketline.core.errors import UsageError
+from bucketline.destinations.base import Destination, Footprint
+from bucketline.destinations.registry import destination_class
 from bucketline.ingestion.options import IngestOptions, LedgerOptions, MoveTo
-from bucketline.sources.listing import folder_of
-from bucketline.storage.connection import AccessOptions, Location
-from bucketline.storage.gcs.names import check_name
-from bucketline.storage.local.store import FolderStore
-from bucketline.storage.locations import STATE_FOLDER, Address, resolve
-from bucketline.storage.masks import MaskFilter
+from bucketline.ingestion.selection import mode_of
+from bucketline.sources.base import Source, folder_of
+from bucketline.sources.registry import open_source
+from bucketline.storage.connection import Place
+from bucketline.storage.locations import Address, resolve
 
 
-def output_folder(
-    place: str | Path | Location, options: AccessOptions, beside: str | Path | Location | None
-) -> Address:
-    address = resolve(place, options, beside=beside)
-    if address.is_local and address.key.endswith((".duckdb", ".sqlite", ".sqlite3", ".db")):
-        raise UsageError(
-            f"{address.url} would be a folder. For a database, write duckdb:///FILE or sqlite:///FILE with --table; "
-            "for a folder, end it with /."
-        )
-    return batch_folder(address)
-
-
-def state_folder(dest: Address, given_as: str | Path | Location, options: LedgerOptions) -> Address:
-    if options.state is None:
-        return dest.child(STATE_FOLDER)
-    home = resolve(options.state, options, beside=given_as).as_folder()
-    return home if f"/{home.key}".endswith(f"/{STATE_FOLDER}") else home.child(STATE_FOLDER)
-
-
-@dataclass(frozen=True)
-class Places:
-    """Apart from the source, each is a folder. A database is not among them."""
-
-    source: Address
+class Ends(NamedTuple):
+    source: Source
+    destination: Destination[Any, Any]
     archive: Address | None
-    dest: Address | None = None
-    state: Address | None = None
-    bad_rows: Address | None = None
 
-    @classmethod
-    def of(cls, options: IngestOptions, *, to_objects: bool) -> "Places":
-        source = resolve(options.source, options, beside=options.dest if to_objects else None)
-        archive = None
-        if isinstance(options.after, MoveTo):
-            archive = resolve(options.after.move, options, beside=options.source).as_folder()
-            _refuse_archive(source, archive, options.exclude)
-        if not to_objects:
-            return cls(source, archive)
-        dest = output_folder(options.dest, options, options.source)
-        bad_rows = None if options.bad_rows is None else output_folder(options.bad_rows, options, options.dest)
-        places = cls(source, archive, dest, state_folder(dest, options.dest, options), bad_rows)
-        places._refuse_overlaps(options)
-        return places
 
-    def lookup(self, location: str, options: AccessOptions) -> Address:
-        """A location from the ledger, reached with the credentials of the place that holds it, if one does."""
-        for known in (self.bad_rows, self.archive, self.dest, self.source):
-            if known and location.startswith(known.store.url(folder_of(known))):
-                return Address(known.store, location.removeprefix(known.store.url("")))
-        return resolve(location, options.model_copy(update={"connection": None}))
+def destination_at(place: Place, options: LedgerOptions, source: Place | None) -> Destination[Any, Any]:
+    kind = destination_class(place)
+    return kind(place, options.narrowed(kind.options), kind.settings.parse(options.dest_options), source)
 
-    def _refuse_overlaps(self, options: IngestOptions) -> None:
-        assert self.dest and self.state
-        now = datetime.now(UTC)
-        partition = "name=value/" * len(options.partition_by)
-        try:
-            output = batch_key(self.dest, options.object_prefix, partition, now, writer_named(options.output_format))
-            check_name(output)
-        except InvalidRequest as illegal:
-            raise UsageError(
-                f"The object prefix would leave the destination or make an illegal name. {illegal}"
-            ) from None
-        _refuse_match(self.source, replace(self.dest, key=output), "destination", self.dest, options.exclude)
-        _refuse_match(self.source, self.state.child("log/000000000001"), "state", self.state, options.exclude)
-        if self.archive and self.archive.shares_namespace(self.dest) and self.archive.key == self.dest.key:
+
+def ends_of(options: IngestOptions) -> Ends:
+    """Makes no request, so a pipeline can be checked with it."""
+    beside = options.dest if destination_class(options.dest).is_folder else None
+    source = open_source(options.source, options, options, beside=beside)
+    destination = destination_at(options.dest, options, options.source)
+    footprints, archive = destination.footprints(), None
+    if isinstance(options.after, MoveTo):
+        archive = resolve(options.after.move, options, beside=options.source).as_folder()
+        if any(each.role == "destination" and _is_same(each.place, archive) for each in footprints):
             raise UsageError("The archived files would be mixed with the records. Give them a folder of their own.")
-        if self.bad_rows:
-            sample = replace(self.bad_rows, key=batch_key(self.bad_rows, "", "", now, writer_named("jsonl")))
-            _refuse_match(self.source, sample, "folder for bad rows", self.bad_rows, options.exclude)
-            if self.bad_rows.shares_namespace(self.dest) and self.bad_rows.key == self.dest.key:
-                raise UsageError("Bad rows would be mixed with the records. Give them a folder of their own.")
+        footprints.insert(0, _archive_footprint(source, archive))
+    for footprint in footprints:
+        _refuse_match(source, footprint)
+    refuse_unshared(options, source.address, *(each.place for each in footprints))
+    if not options.baseline:
+        _check_mode(options, source, destination)
+    return Ends(source, destination, archive)
 
 
-def _refuse_archive(source: Address, archive: Address, exclude: Iterable[str]) -> None:
-    relative = source.key[len(folder_of(source)) :] or "file"
-    sample = relative.replace("**/", "").replace("*", "x").replace("?", "x")
-    _refuse_match(source, replace(archive, key=archive.key + sample), "archive", archive, exclude)
-
-
-def refuse_local_match(source: Address, path: str, role: str, exclude: Iterable[str]) -> None:
-    file = Address(FolderStore(), path, root=path)
-    _refuse_match(source, file, role, file, exclude)
-
-
-def _refuse_match(source: Address, sample: Address, role: str, place: Address, exclude: Iterable[str]) -> None:
-    """`sample` stands for what will be written in `place`."""
-    if not source.shares_namespace(sample):
-        return
-    real, key = _real(source), _real(sample).key
-    if real.pattern().matches(key) and not MaskFilter((), exclude).rejects(key.removeprefix(folder_of(real))):
+def _check_mode(options: IngestOptions, source: Source, destination: Destination[Any, Any]) -> None:
+    mode = mode_of(source, options)
+    if mode != "all_unprocess" and not source.is_complete:
+        raise UsageError(f"Mode {mode} needs every file, and this source gives only some. Use --mode all_unprocess.")
+    if options.write is None and mode != "all_unprocess" and len(destination.writes) > 1:
+        *some, last = destination.writes
         raise UsageError(
-            f"The source {source.url} would match what is written to the {role}, {place.url}, "
+            f"In mode {mode} a file may repeat rows that the table has, so say what becomes of those: "
+            f"--write {', '.join(some)} or {last}."
+        )
+    if options.write == "replace" and mode == "all_unprocess":
+        raise UsageError(
+            "--write replace would keep only the newest files' rows in mode all_unprocess. "
+            "Use --mode all or --mode last_unprocess, or --write replace_file."
+        )
+
+
+def _is_same(first: Address, second: Address) -> bool:
+    return first.shares_namespace(second) and first.key == second.key
+
+
+def _archive_footprint(source: Source, archive: Address) -> Footprint:
+    relative = source.address.key[len(source.folder) :] or "file"
+    sample = relative.replace("**/", "").replace("*", "x").replace("?", "x")
+    return Footprint("archive", archive, replace(archive, key=archive.key + sample))
+
+
+def _refuse_match(source: Source, footprint: Footprint) -> None:
+    role, place, sample = footprint
+    if not source.address.shares_namespace(sample):
+        return
+    real, key = _real(source.address), _real(sample).key
+    if real.pattern().matches(key) and not source.masks.rejects(key.removeprefix(folder_of(real))):
+        raise UsageError(
+            f"The source {source.address.url} would match what is written to the {role}, {place.url}, "
             f"and load it in turn. Move the {role} elsewhere, narrow the source, or leave it out with --exclude."
         )
 

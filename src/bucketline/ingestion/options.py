@@ -1,50 +1,35 @@
 """The options of read, ingest, status and reset."""
 
-import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
 from bucketline.cluster.options import ClusterOptions
-from bucketline.core.options import COMMON, NO_FLAG, ByteSize, Duration, Flag, Options, base_folder
-from bucketline.destinations.sql.url import DatabaseUrl, is_database
+from bucketline.core.options import COMMON, NO_FLAG, ByteSize, Duration, Flag, Options, Pairs, base_folder
+from bucketline.destinations.files.options import FilesOptions, StateOptions
+from bucketline.destinations.options import LoadOptions
+from bucketline.destinations.registry import destination_class
+from bucketline.destinations.sql.options import TableOptions
 from bucketline.extract.options import ReadingOptions
-from bucketline.formats.registry import OutputFormat
-from bucketline.records.partitions.options import PartitionOptions
+from bucketline.sources.options import MaskOptions
+from bucketline.sources.ordering import Pick
 from bucketline.storage.connection import AccessOptions, Place, anchored_place
 from bucketline.storage.if_exists import WriteIntent
-from bucketline.storage.masks import Masks
 
 Mode = Literal["last_unprocess", "all_unprocess", "all"]
-Pick = Literal["last_modified", "name"]
 
 _SOURCE = "An exact key, a folder or a pattern, in a bucket or on disk."
 _DEST = (
     "The folder that receives the records, in a bucket or on disk, or a database: "
     "duckdb:///FILE, sqlite:///FILE or postgresql://USER@HOST/NAME."
 )
-_FOR_FOLDERS = ("state", "output_format", "object_prefix", "batch_size", "object_size", "partition_by")
-_FOR_TABLES = ("table", "primary_key")
-
-
-class MaskOptions(Options):
-    """Which names below the source's folder count."""
-
-    heading = "choosing files"
-
-    include: Annotated[Masks, COMMON] = Field(
-        default=(),
-        description="Take only these masks, relative to the source's folder. Repeat it, or separate masks with ;. "
-        "A mask such as _*.csv takes names that are otherwise left out as not data, and ** takes them all.",
-    )
-    exclude: Masks = Field(default=(), description="Leave out these masks, even if they are included.")
 
 
 class ReadOptions(MaskOptions, ReadingOptions, AccessOptions):
     source: Place = Field(kw_only=False, description=_SOURCE)
 
 
-class ChoosingOptions(MaskOptions):
+class SelectionOptions(MaskOptions):
     """Which files are loaded."""
 
     heading = "choosing files"
@@ -63,33 +48,29 @@ class ChoosingOptions(MaskOptions):
     min_age: Duration = Field(default=0, description="Leave files written less than this long ago for a later run.")
 
 
-class LedgerOptions(AccessOptions):
-    """Where the record of loaded files is."""
+class LedgerOptions(StateOptions, TableOptions):
+    """What names a destination, and so its ledger."""
 
     heading = "the destination"
 
-    state: Place | None = Field(default=None, description="A folder for the ledger, in place of the destination.")
-    table: Annotated[str | None, COMMON] = Field(
-        default=None, description="The table, as NAME or SCHEMA.NAME, if dest is a database."
+    dest_options: Annotated[Pairs, Flag(name="--dest-option")] = Field(
+        default={}, description="The settings of a destination that another package adds."
     )
 
     @field_validator("dest", check_fields=False)
     @classmethod
-    def _anchored_database(cls, dest: Any, info: ValidationInfo) -> Any:
-        if is_database(dest) and (url := DatabaseUrl.parse(dest, base_folder(info))).is_file:
-            return str(url)
-        return dest
+    def _anchored(cls, dest: Any, info: ValidationInfo) -> Any:
+        return destination_class(dest).anchored(dest, base_folder(info))
 
     @model_validator(mode="after")
     def _suits_the_destination(self) -> Self:
-        to_table = is_database(getattr(self, "dest", None))
-        if to_table and not self.table:
-            raise ValueError("table: Name the table in the database")
-        for name in _FOR_FOLDERS if to_table else _FOR_TABLES:
-            if name in self.model_fields_set and getattr(self, name):
-                raise ValueError(
-                    f"{name}: This is only for a destination that is a {'folder' if to_table else 'database'}"
-                )
+        kind = destination_class(getattr(self, "dest", None))
+        for model, noun in ((FilesOptions, "folder"), (TableOptions, "database")):
+            for name in model.model_fields:
+                if name in self.model_fields_set and getattr(self, name) and name not in kind.options.model_fields:
+                    raise ValueError(f"{name}: This is only for a destination that is a {noun}")
+        kind.check(self.narrowed(kind.options))
+        kind.settings.parse(self.dest_options)
         return self
 
 
@@ -105,21 +86,6 @@ def _after(value: Any, info: ValidationInfo) -> Any:
     return value
 
 
-def _names(value: Any) -> Any:
-    given = [value] if isinstance(value, str) else value
-    if not (isinstance(given, list | tuple) and all(isinstance(each, str) for each in given)):
-        return value
-    return list(dict.fromkeys(name.strip() for each in given for name in each.split(",")))
-
-
-def _row_limit(value: Any) -> Any:
-    text = str(value).replace(" ", "")
-    if not re.fullmatch(r"[0-9]+|(100|[0-9]{1,2}(\.[0-9]+)?)%", text):
-        raise ValueError("Write a number of rows, such as 50, or a share, such as 2.5%")
-    return text
-
-
-RowLimit = Annotated[str | int, BeforeValidator(_row_limit), Flag(metavar="N|P%")]
 After = Annotated[
     str | MoveTo | None,
     BeforeValidator(_after, json_schema_input_type=str | MoveTo | None),
@@ -127,42 +93,19 @@ After = Annotated[
 ]
 
 
-class IngestOptions(ChoosingOptions, PartitionOptions, ReadingOptions, LedgerOptions, ClusterOptions):
+class CleanupOptions(AccessOptions):
+    """What becomes of a loaded file."""
+
     heading = "loading"
 
-    source: Place = Field(kw_only=False, description=_SOURCE)
-    dest: Place = Field(kw_only=False, description=_DEST)
-    output_format: Annotated[OutputFormat, COMMON] = Field(
-        default="jsonl", description="The format of the objects that are written. A plugin may add others."
-    )
-    object_prefix: str = Field(default="", description="Text that starts each object's name within the destination.")
-    batch_size: int | None = Field(default=None, ge=1, description="The most records in one object.")
-    object_size: ByteSize = Field(
-        default=128 << 20, description="Start a new object after about this many bytes, before compression."
-    )
-    write: Annotated[Literal["append", "replace_file", "replace", "merge"] | None, COMMON] = Field(
-        default=None,
-        description="What becomes of earlier rows: append keeps them, replace_file replaces those of a file's earlier "
-        "version, replace all of them, and merge those with the same key. A folder takes only append. Without it, new "
-        "files are appended and a loaded file that has changed fails.",
-    )
-    primary_key: Annotated[list[str], BeforeValidator(_names, json_schema_input_type=str | list[str])] = Field(
-        default=[], description="The columns that identify a row for merge, repeated or separated by commas."
-    )
-    infer_types: bool = Field(
-        default=False, description="Type a text column if no value in the load would change, and keep that choice."
-    )
-    bad_rows: Annotated[Place | None, COMMON] = Field(
-        default=None,
-        description="A folder for rows that do not fit, or a table if dest is a database, so that the rest of their "
-        "file loads.",
-    )
-    max_bad_rows: RowLimit | None = Field(
-        default=None,
-        description="Fail a file with more bad rows than this number, or this share of its rows. The default allows 10 "
-        "rows or 10%, whichever is more.",
-    )
     after: Annotated[After, COMMON] = Field(default=None, description="Delete or archive each file once it is loaded.")
+
+
+class PlanOptions(SelectionOptions, CleanupOptions, LoadOptions):
+    """How a run goes about its loads."""
+
+    heading = "loading"
+
     baseline: bool = Field(default=False, description="Mark the files that are there now as loaded, and load nothing.")
     dry_run: Annotated[bool, COMMON] = Field(
         default=False, description="Show what would be loaded, and change nothing."
@@ -176,10 +119,18 @@ class IngestOptions(ChoosingOptions, PartitionOptions, ReadingOptions, LedgerOpt
         default=None, description="Given again, it makes mode all continue its sync rather than start another."
     )
 
+
+class _Ends(AccessOptions):
+    source: Place = Field(kw_only=False, description=_SOURCE)
+    dest: Place = Field(kw_only=False, description=_DEST)
+
+
+# A model's fields are checked from its last base on, and `bad_rows` needs to know `dest`.
+class IngestOptions(PlanOptions, FilesOptions, ReadingOptions, LedgerOptions, LoadOptions, ClusterOptions, _Ends):
     @field_validator("bad_rows", mode="wrap")
     @classmethod
     def _table_for_bad_rows(cls, value: Any, as_place: Any, info: ValidationInfo) -> Any:
-        if value is None or not is_database(info.data.get("dest")):
+        if value is None or destination_class(info.data.get("dest")).is_folder:
             return as_place(value)
         if not isinstance(value, str) or "/" in value:
             raise ValueError("With a database, bad rows go to a table in it. Give that table's name")
@@ -189,13 +140,16 @@ class IngestOptions(ChoosingOptions, PartitionOptions, ReadingOptions, LedgerOpt
     def _consistent(self) -> Self:
         if (self.write == "merge") != bool(self.primary_key) or "" in self.primary_key:
             raise ValueError("primary_key: It names the columns that --write merge needs, and is only for that")
-        if self.write not in (None, "append") and not is_database(self.dest):
-            raise ValueError("write: A folder takes only append. The others are for a database")
+        kind = destination_class(self.dest)
+        if self.write and self.write not in kind.writes:
+            raise ValueError(
+                f"write: This destination takes only {' or '.join(kind.writes)}. The others are for a database"
+            )
         if self.max_bad_rows is not None and self.bad_rows is None:
             raise ValueError("max_bad_rows: Any bad row fails its file unless --bad-rows names a place for them")
         if self.watch is not None and (self.dry_run or self.baseline):
             raise ValueError("--watch cannot be combined with --dry-run or --baseline")
-        if self.scheduler and is_database(self.dest):
+        if self.scheduler and not kind.is_shareable:
             raise ValueError("dest: A cluster's workers cannot share a database's transaction. Load it without one")
         if self.watch == 0:
             raise ValueError("--watch needs an interval above zero")
@@ -211,7 +165,7 @@ class IngestOptions(ChoosingOptions, PartitionOptions, ReadingOptions, LedgerOpt
         return super().time_limit()
 
 
-class StatusOptions(ChoosingOptions, LedgerOptions):
+class StatusOptions(SelectionOptions, LedgerOptions):
     source: Place | None = Field(
         default=None, kw_only=False, description="The source as given to ingest. By default, each that it has used."
     )

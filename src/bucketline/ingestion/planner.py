@@ -1,147 +1,165 @@
-"""A run's place among the others that share its ledger: what is left for it to load, and whether that still holds."""
+"""From a poll to loads: which files are left to load, and how they are grouped."""
 
-import hashlib
 import logging
-import uuid
-from collections.abc import Container, Iterator
+import math
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from functools import partial
+from typing import Any
 
-from bucketline.core import watch
-from bucketline.core.errors import NotFound
-from bucketline.destinations.base import Staged
+from bucketline.cluster.batches import in_batches
+from bucketline.core.errors import BadData, DiskError, NotFound
+from bucketline.destinations.base import Destination
+from bucketline.destinations.load import LoadPlan
+from bucketline.extract.results import FileResult
 from bucketline.ingestion import questions
-from bucketline.ingestion.options import IngestOptions
-from bucketline.ingestion.results import FileResult
-from bucketline.ingestion.selection import Choice, Chooser, loaded_from, mode_of
-from bucketline.ledger.entries import Claim, Feed, Forget, Moved, SyncEnd, Void
-from bucketline.ledger.ledger import Ledger
-from bucketline.sources.listing import SourceFiles
-from bucketline.storage.store import ObjectInfo
-from bucketline.transforms.options import FieldOptions
-
-_SHAPING_OPTIONS = {*FieldOptions.model_fields, "infer_types", "columns", "skip_lines", "sheet", "record_path"}
+from bucketline.ingestion.committer import Outcome
+from bucketline.ingestion.failures import Failures
+from bucketline.ingestion.feed import FeedState
+from bucketline.ingestion.late_files import plan_merge
+from bucketline.ingestion.options import PlanOptions
+from bucketline.ingestion.selection import Selection, Selector, select_following_moves
+from bucketline.ledger.entries import FILES_PER_ENTRY, Event, LoadedFile, Moved, PassedOver, Repeat
+from bucketline.ledger.moves import source_moves
+from bucketline.sources.base import Omitted, Source
+from bucketline.storage.store import ObjectInfo, checksum_of
 
 log = logging.getLogger(__name__)
 
 
 class LoadPlanner:
-    def __init__(self, options: IngestOptions, source: SourceFiles, ledger: Ledger) -> None:
+    def __init__(
+        self,
+        options: PlanOptions,
+        source: Source,
+        destination: Destination[Any, Any],
+        feed: FeedState,
+        failures: Failures,
+    ) -> None:
         self._options = options
         self._source = source
-        self._ledger = ledger
-        self._state = ledger.state
-        self._mode = mode_of(source.address, options)
-        self._intent = options.intent.write_id if options.intent else uuid.uuid4().hex
-        self.feed = Feed(
-            source.address.url,
-            self._mode,
-            options.pick or "last_modified",
-            _digest(options),
-            include=list(options.include),
-            exclude=list(options.exclude),
-            records_passed_over=True,
+        self._destination = destination
+        self._ledger = destination.ledger
+        self._state = destination.ledger.state
+        self._feed = feed
+        self._failures = failures
+        self._batches: deque[list[ObjectInfo]] = deque()
+        self._was_tidying = False
+        # What replaces a table must be every match, also those that an unfinished sync has loaded already.
+        self._takes_whole = feed.mode == "all" and feed.replaces
+
+    def follow_moves(self) -> None:
+        """Unfinished work names its outputs and its sources, so the ledger must first learn where they are now."""
+        self._follow(self._destination.own_move())
+        state, source = self._state, self._source
+        if state.uncommitted or state.untidied:
+            self._was_tidying = True
+            with suppress(NotFound):
+                files = list(source.data_files(source.poll(), Omitted())) if source.address.is_local else []
+                self._follow(source_moves(state, source.folder, files, self._destination.home).moved)
+
+    def select(self, poll: Iterable[ObjectInfo]) -> Selection:
+        """Raises a question about the whole run, and fails the files that there is a question about."""
+        select = partial(self._select_once, poll)
+        selection = select_following_moves(select, self._source, self._state, self._destination.home, self._follow)
+        if not self._options.baseline:
+            questions.ask_about_run(selection, self._options, self._source, self._state)
+        chosen, unusable = len(selection.pending), selection.omitted.unusable
+        selection.pending, selection.backing_off = self._failures.hold_back(selection.pending)
+        self._failures.add(FileResult.failed(name, 0, error) for name, error in unusable.items())
+        self._failures.add(
+            questions.ask_about_files(selection, self._options, self._source, self._state, self._destination)
         )
-        # Any later sync is one to take part in, even if it ends meanwhile: overlapping runs share one.
-        self._finished_syncs = {
-            ended.sync for ended in self._state.ended_syncs.values() if ended.intent != self._intent
-        }
+        selection.pending = (
+            self._failures.hold_back(selection.pending)[0] if self._failures.files else selection.pending
+        )
+        if self._takes_whole and (selection.unfinished or unusable or len(selection.pending) < chosen):
+            selection.unfinished, selection.pending = selection.unfinished + selection.pending, []
+        if not self._options.dry_run:
+            self._record_unloaded(selection, poll)
+        return selection
 
-    def choose(self, *, may_be_gone: bool) -> Choice:
-        """Everything that the ledger says at this moment is older than the listing that follows.
+    def loads(self, files: list[ObjectInfo], *, at_least: int = 1) -> Iterator[LoadPlan]:
+        """In order. They are smaller than the options allow, if that is what it takes to make `at_least` so many."""
+        options, latest = self._options, self._feed.latest
+        if files and latest and latest.mapping not in ("", self._feed.feed.mapping):
+            log.warning("The mapping has changed. Files loaded earlier keep the old one; `reset` loads them again.")
+        most_files = min(options.load_files, math.ceil(len(files) / at_least))
+        most_bytes = min(options.load_size, math.ceil(sum(info.size for info in files) / at_least))
+        self._batches = deque([files] if self._feed.replaces else in_batches(files, most_files, most_bytes))
+        coming = set(map(self._source.location, files))
+        while self._batches:
+            batch = self._batches.popleft()
+            merges = options.write == "merge"
+            yield plan_merge(batch, coming, self._source, options, self._state) if merges else LoadPlan(batch)
 
-        `may_be_gone` says that this run has seen files being tidied away, so that an exact key may rightly be missing.
-        """
-        self._ledger.concurrent_events.clear()
-        if self._mode == "all":
-            latest = self._state.feeds.get(self.feed.source)
-            unfinished = latest.sync if latest and latest.sync not in self._finished_syncs else None
-            self.feed.sync = unfinished or self._intent
-        mode = "all_unprocess" if self._options.baseline else self._mode
-        chooser = Chooser(self._source, self._options, self._state)
+    def review(self, plan: LoadPlan, outcome: Outcome) -> None:
+        """If the destination does not say which file it objects to, halves are tried until one is left."""
+        if outcome.ends_run:
+            self._batches.clear()
+        if not (refusal := outcome.refusal):
+            return
+        location, read = self._source.location, {file.location for file in outcome.files}
+        files, causes = [info for info in plan.files if location(info) in read], refusal.by_file
+        if not causes and len(files) > 1 and not self._feed.replaces:
+            self._batches.extendleft([files[len(files) // 2 :], files[: len(files) // 2]])
+            return
+        subject = "it" if len(files) == 1 else "the files of this run"
+        causes = causes or dict.fromkeys(read, f"{self._destination.name} cannot take {subject}: {refusal}.")
+        self._failures.add(
+            FileResult.failed(name, info.generation, BadData(f"{name}: {causes[name]}"))
+            for info in files
+            if (name := location(info)) in causes
+        )
+        if rest := [info for info in files if location(info) not in causes]:
+            self._batches.appendleft(rest)
+
+    def loaded_among(self, files: Iterable[ObjectInfo]) -> list[ObjectInfo]:
+        return [info for info in files if self._state.is_committed(self._source.location(info), info.generation)]
+
+    def describe(self, info: ObjectInfo, *, with_checksum: bool = True) -> LoadedFile:
+        """A file whose records are not read, as the ledger holds it."""
+        checksum = checksum_of(self._source.store, info) if with_checksum else ""
+        return LoadedFile(self._source.location(info), info.generation, info.size, checksum, info.created, records=0)
+
+    def _select_once(self, poll: Iterable[ObjectInfo]) -> Selection:
+        self._feed.start_attempt()
+        url, mode = self._feed.feed.source, "all_unprocess" if self._options.baseline else self._feed.mode
+        selector = Selector(self._source, self._options, self._state)
         try:
-            choice = chooser.choose(mode, self.feed.sync, whole=self._takes_whole())
+            selection = selector.select(poll, mode, self._feed.feed.sync, whole=self._takes_whole)
         except NotFound:
+            # An exact key may rightly be missing, if this run or one beside it has just loaded and removed it.
             self._ledger.catch_up()
-            loaded = self._state.files.get(self.feed.source)
-            if loaded and loaded.tidied and (may_be_gone or self._ledger.concurrent_events):
-                return Choice()
+            loaded, busy = self._state.files.get(url), self._ledger.concurrent_events
+            if loaded and loaded.tidied and (self._was_tidying or self._failures.has_looked_again or busy):
+                return Selection()
             raise
-        if not (choice.has_matches or self.feed.source in self._state.feeds or self._options.watch):
-            log.warning("Nothing matches %s, and nothing has been loaded from it yet.", self.feed.source)
-        return choice
+        if not (selection.has_matches or self._feed.latest or self._options.watch) and self._source.is_complete:
+            log.warning("Nothing matches %s, and nothing has been loaded from it yet.", url)
+        return selection
 
-    def ask_about(self, choice: Choice) -> None:
-        """Raise a question about the whole run, if the options leave one open."""
-        options = self._options
-        if options.baseline:
-            return
-        if options.mode is None and (passed := self._new_files(choice.newly_passed)):
-            raise questions.which_mode(self.feed.source, passed, options)
-        if options.pick is None:
-            contradiction = choice.contradiction
-            if options.write == "merge" and choice.pending and self._mode != "last_unprocess":
-                contradiction = Chooser(self._source, options, self._state).contradiction_in_order(choice.pending)
-            if contradiction:
-                raise questions.which_order(self._source.store.url(""), contradiction)
+    def _follow(self, moved: Moved | None) -> None:
+        if moved:
+            old, new = next(iter(moved.paths.items()), (self._state.destination, moved.destination))
+            log.info("What the ledger has as %s is now at %s.", old, new)
+            (self._state.move if self._options.dry_run else self._destination.record_move)(moved)
 
-    def would_double(self, choice: Choice, lookalikes: dict[str, str], dest_words: list[str]) -> Iterator[FileResult]:
-        """Fail the pending files whose rows may be loaded already, unless an option says that this is meant."""
-        options = self._options
-        if options.write or options.after or options.baseline or options.mode in ("last_unprocess", "all"):
-            return
-        for info in choice.pending:
-            earlier = self._state.files.get(location := self._source.location(info))
-            if earlier and earlier.size and not (earlier.tidied or earlier.empty):
-                yield FileResult.failed(location, info.generation, questions.which_write(location, dest_words, options))
-            elif old := lookalikes.get(info.key):
-                yield FileResult.failed(location, info.generation, questions.moved_or_new(location, old, dest_words))
+    def _record_unloaded(self, selection: Selection, poll: Iterable[ObjectInfo]) -> None:
+        """What the selection has found out about the files that need no load."""
+        self._record(Repeat, selection.repeats)
+        passed = []
+        for info in selection.newly_passed:
+            # A local file is known again by its checksum, whatever is done to its times.
+            with suppress(NotFound, DiskError):
+                passed.append(self.describe(info, with_checksum=self._source.address.is_local))
+        self._record(PassedOver, selection.passed_again + passed)
+        if not self._source.is_complete:
+            self._source.acknowledge(self.loaded_among(poll))
 
-    def hold_back(self, choice: Choice, failed: Container[tuple[str, int]]) -> None:
-        """Take out the files that have failed in this run, or in a recent round of `watch`."""
-        rests = watch.backoff.get()
-        chosen, choice.pending = choice.pending, []
-        for info in chosen:
-            if (version := (self._source.location(info), info.generation)) not in failed:
-                (choice.backing_off if rests and rests.is_backing_off(version) else choice.pending).append(info)
-        if self._takes_whole() and (choice.unfinished or choice.omitted.unusable or len(choice.pending) < len(chosen)):
-            choice.unfinished, choice.pending = choice.unfinished + choice.pending, []
-
-    def is_overtaken(self, staged: Staged) -> bool:
-        """Whether what others have recorded since `choose` puts this load out of date."""
-        rivals = [event for event in self._ledger.concurrent_events if isinstance(event, Claim)]
-        # Another run's file may be more recent than these, and must then stand.
-        if rivals and (self._mode == "last_unprocess" or self._options.write == "merge"):
-            return True
-        if any(each.feed.source == self.feed.source and each.feed.sync != self.feed.sync for each in rivals):
-            return True
-        return staged.contradicts(self._state.types) or self.others_touched({file.location for file in staged.files})
-
-    def others_touched(self, locations: set[str]) -> bool:
-        return any(
-            isinstance(event, Forget | Void | Moved)
-            or (isinstance(event, Claim) and any(file.location in locations for file in event.files))
-            for event in self._ledger.concurrent_events
-        )
-
-    def end_sync(self) -> None:
-        source, sync = self.feed.source, self.feed.sync
-        if sync:
-            self._ledger.append(
-                SyncEnd(source, sync, self._intent), unless=lambda: self._state.open_sync(source) != sync
-            )
-
-    def _takes_whole(self) -> bool:
-        """What replaces a table must be every match, also those that an unfinished sync has loaded already."""
-        return self._mode == "all" and self._options.write == "replace"
-
-    def _new_files(self, passed: list[ObjectInfo]) -> list[str]:
-        latest = self._state.feeds.get(self.feed.source)
-        if passed and latest and latest.mode == "last_unprocess" and not latest.records_passed_over:
-            # Format 1 kept no list, but whatever is older than a file that it loaded has had its turn.
-            written = max((file.written for file in loaded_from(self._source, self._state)), default=None)
-            passed = [info for info in passed if not written or info.created > written]
-        return list(map(self._source.location, passed))
-
-
-def _digest(options: IngestOptions) -> str:
-    shaping = options.model_dump_json(include=_SHAPING_OPTIONS, exclude_defaults=True)
-    return hashlib.sha256(shaping.encode()).hexdigest()[:16]
+    def _record(self, event: Callable[[list[LoadedFile]], Event], files: list[LoadedFile]) -> None:
+        for start in range(0, len(files), FILES_PER_ENTRY):
+            some = files[start : start + FILES_PER_ENTRY]
+            touched = partial(self._feed.others_touched, {file.location for file in some})
+            self._ledger.append(event(some), unless=touched)

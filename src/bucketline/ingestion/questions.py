@@ -2,14 +2,57 @@
 
 import posixpath
 import shlex
+from collections.abc import Iterator
+from typing import Any
 
-from bucketline.core.errors import FileChanged, Unpublished, UsageError
+from bucketline.core.errors import FileChanged, UsageError
 from bucketline.core.results import counted
-from bucketline.ingestion.options import IngestOptions
-from bucketline.ingestion.ordering import Contradiction
+from bucketline.destinations.base import Destination
+from bucketline.extract.results import FileResult
+from bucketline.ingestion.options import PlanOptions
+from bucketline.ingestion.selection import Selection, Selector, mode_of
+from bucketline.ledger.state import State
+from bucketline.sources.base import Source
+from bucketline.sources.ordering import Contradiction
+from bucketline.storage.store import ObjectInfo
 
 
-def which_mode(source: str, passed: list[str], options: IngestOptions) -> UsageError:
+def ask_about_run(selection: Selection, options: PlanOptions, source: Source, state: State) -> None:
+    """Raise UsageError if the options leave a question about the whole run open."""
+    if options.mode is None and (passed := _new_files(selection.newly_passed, source, state)):
+        raise _which_mode(source.address.url, passed, options)
+    if options.pick is None:
+        contradiction = selection.contradiction
+        if options.write == "merge" and selection.pending and mode_of(source, options) != "last_unprocess":
+            contradiction = Selector(source, options, state).contradiction_in_order(selection.pending)
+        if contradiction:
+            raise _which_order(source.store.url(""), contradiction)
+
+
+def ask_about_files(
+    selection: Selection, options: PlanOptions, source: Source, state: State, destination: Destination[Any, Any]
+) -> Iterator[FileResult]:
+    """Fail the pending files whose rows may be loaded already, unless an option says that this is meant."""
+    if options.write or options.after or options.baseline or options.mode in ("last_unprocess", "all"):
+        return
+    for info in selection.pending:
+        earlier = state.files.get(location := source.location(info))
+        if earlier and earlier.size and not (earlier.tidied or earlier.empty):
+            yield FileResult.failed(location, info.generation, _which_write(location, destination))
+        elif old := selection.lookalikes.get(info.key):
+            yield FileResult.failed(location, info.generation, _moved_or_new(location, old, destination.arguments))
+
+
+def _new_files(passed: list[ObjectInfo], source: Source, state: State) -> list[str]:
+    latest = state.feeds.get(source.address.url)
+    if passed and latest and latest.mode == "last_unprocess" and not latest.records_passed_over:
+        # Format 1 kept no list, but whatever is older than a file that it loaded has had its turn.
+        written = max((file.written for file in source.loaded(state)), default=None)
+        passed = [info for info in passed if not written or info.created > written]
+    return list(map(source.location, passed))
+
+
+def _which_mode(source: str, passed: list[str], options: PlanOptions) -> UsageError:
     # Under replace, every file can only mean the shards of one export.
     every = "--mode all" if options.write == "replace" else "--mode all_unprocess"
     return UsageError(
@@ -19,7 +62,7 @@ def which_mode(source: str, passed: list[str], options: IngestOptions) -> UsageE
     )
 
 
-def which_order(base: str, contradiction: Contradiction) -> UsageError:
+def _which_order(base: str, contradiction: Contradiction) -> UsageError:
     lower, higher = (key.removeprefix(posixpath.commonpath(contradiction)).lstrip("/") for key in contradiction)
     return UsageError(
         f"{base}{contradiction.lower} was written after {base}{contradiction.higher}, though its name comes first, "
@@ -28,41 +71,23 @@ def which_order(base: str, contradiction: Contradiction) -> UsageError:
     )
 
 
-def which_write(location: str, dest_words: list[str], options: IngestOptions) -> FileChanged:
+def _which_write(location: str, destination: Destination[Any, Any]) -> FileChanged:
     correct = (
         "If it corrects them, pass --write merge with --primary-key, or --write replace_file if the table has the "
         "column _source_file. "
     )
+    skip = shlex.join([location, *destination.arguments])
     return FileChanged(
         f"{location}: It was loaded before, with other bytes, and those rows are in the destination. "
-        f"To add all its rows beside them, pass --write append. {correct if options.table else ''}"
-        f"To load nothing of this version, run: bucketline ingest {shlex.join([location, *dest_words])} --baseline"
+        f"To add all its rows beside them, pass --write append. {correct if 'merge' in destination.writes else ''}"
+        f"To load nothing of this version, run: bucketline ingest {skip} --baseline"
     )
 
 
-def moved_or_new(location: str, old: str, dest_words: list[str]) -> FileChanged:
+def _moved_or_new(location: str, old: str, dest_words: list[str]) -> FileChanged:
     folder = location[: location.rfind("/") + 1]
     return FileChanged(
         f"{location}: Its folder is much like {old}, which was loaded and has gone. If it is a new delivery, pass "
         "--write append. If it is a copy, and all that it holds is loaded, run: "
         f"bucketline ingest {shlex.join([folder, *dest_words])} --baseline"
     )
-
-
-def refused_load(file: str, refusal: str, dest_words: list[str]) -> Unpublished:
-    return Unpublished(
-        f"Its load is not wholly published. {refusal} The next run tries again. "
-        f"To give the load up, and have its files loaded anew, run: {_reset(file, dest_words)}"
-    )
-
-
-def missing_output(file: str, output: str, dest_words: list[str]) -> Unpublished:
-    return Unpublished(
-        f"The output {output} of its load is neither there nor staged.\n"
-        f"If a consumer has taken it, run: bucketline ingest {shlex.join([file, *dest_words])} --baseline\n"
-        f"If it is lost, have the load's files loaded anew: {_reset(file, dest_words)}"
-    )
-
-
-def _reset(file: str, dest_words: list[str]) -> str:
-    return f"bucketline reset {shlex.join([dest_words[0], file, *dest_words[1:]])}"

@@ -13,15 +13,16 @@ import msgspec
 from bucketline.core.errors import BucketlineError, DiskError, LimitExceeded
 from bucketline.core.operation import bounded, operation
 from bucketline.core.results import Result
-from bucketline.extract.extractor import announce, extract
+from bucketline.extract.extractor import extract
 from bucketline.extract.reader import Reader
+from bucketline.extract.results import FileResult, announce
 from bucketline.formats.base import Findings
 from bucketline.ingestion.options import ReadOptions
-from bucketline.ingestion.results import FileResult, files_failure, left_out_note
+from bucketline.ingestion.results import files_failure, left_out_note
 from bucketline.records.batch import BadRow, Batch
-from bucketline.sources.listing import Omitted, SourceFiles
+from bucketline.sources.base import Omitted, Source
+from bucketline.sources.registry import open_source
 from bucketline.storage.local.open_files import being_written
-from bucketline.storage.locations import resolve
 from bucketline.storage.store import ObjectInfo
 
 COLLECTED_BYTES = 64 << 20
@@ -57,7 +58,7 @@ class _Held:
         self.count = 0
         self._limit = limit
 
-    def receive(self, batches: Iterator[Batch], findings: Findings) -> None:
+    def write(self, batches: Iterator[Batch], findings: Findings) -> None:
         for batch in batches:
             self.lines.write(batch.to_ndjson())
             self.count += len(batch)
@@ -76,11 +77,11 @@ def _check_size(size: int, limit: int | None) -> None:
         )
 
 
-def _finished_files(source: SourceFiles, omitted: Omitted) -> Iterable[ObjectInfo]:
+def _finished_files(source: Source, omitted: Omitted) -> Iterable[ObjectInfo]:
     """With no later run to leave it for, a file that is still being written is one that cannot be read."""
     if not source.address.is_local:
-        return source.list(omitted)
-    files = list(source.list(omitted))
+        return source.data_files(source.poll(), omitted)
+    files = list(source.data_files(source.poll(), omitted))
     for key in sorted(busy := being_written(info.key for info in files)):
         omitted.unusable[key] = DiskError(f"{key} is still open for writing. Read it once it is closed.")
     return [info for info in files if info.key not in busy]
@@ -93,18 +94,18 @@ def _note_left_out(omitted: Omitted) -> None:
 
 def copy_records(options: ReadOptions, output: BinaryIO, limit: int | None = None) -> ReadResult:
     """Write NDJSON. A bad file contributes nothing, and the others are still read."""
-    source, omitted = SourceFiles(resolve(options.source, options), options), Omitted()
+    source, omitted = open_source(options.source, options, options), Omitted()
     files = []
     with (
         Reader(options) as reader,
         extract(source.store, _finished_files(source, omitted), reader, lambda _: _Held(limit)) as outcomes,
     ):
-        for taken in outcomes:
-            if held := taken.writer:
+        for file in outcomes:
+            if held := file.writer:
                 with held.lines:
                     shutil.copyfileobj(held.lines, output)
                 _check_size(output.tell() if limit else 0, limit)
-            files.append(taken.result(records=held.count if held else None))
+            files.append(file.result(records=held.count if held else None))
             announce(files[-1])
     for location, error in omitted.unusable.items():
         files.append(FileResult.failed(location, 0, error))
@@ -128,7 +129,7 @@ def read(options: ReadOptions) -> Iterator[Any]:
 
     A bad file raises before any of its records is given. `timeout` applies to each file.
     """
-    source, omitted = SourceFiles(resolve(options.source, options), options), Omitted()
+    source, omitted = open_source(options.source, options, options), Omitted()
     files = list(_finished_files(source, omitted))
     _note_left_out(omitted)
 
@@ -139,12 +140,12 @@ def read(options: ReadOptions) -> Iterator[Any]:
                     bounded(options.time_limit()),
                     extract(source.store, [info], reader, lambda _: _Held()) as outcomes,
                 ):
-                    taken = next(outcomes)
-                if taken.error:
-                    raise taken.error
-                assert taken.writer
-                announce(taken.result())
-                with taken.writer.lines as lines:
+                    file = next(outcomes)
+                if file.error:
+                    raise file.error
+                assert file.writer
+                announce(file.result())
+                with file.writer.lines as lines:
                     yield from map(_decode, lines)
         for error in omitted.unusable.values():
             raise error

@@ -3,20 +3,8 @@
 from pydantic import Field
 
 from bucketline.core.errors import BucketlineError, FilesFailed
-from bucketline.core.results import Failure, Result, counted
-
-
-class FileResult(Result):
-    location: str
-    generation: int
-    records: int | None = None
-    bad_rows: int | None = None
-    error: Failure | None = None
-    notes: list[str] | None = None
-
-    @classmethod
-    def failed(cls, location: str, generation: int, error: BucketlineError) -> "FileResult":
-        return cls(location=location, generation=generation, error=Failure.of(error))
+from bucketline.core.results import Result, counted
+from bucketline.extract.results import FileResult
 
 
 def files_failure(files: list[FileResult], consequence: str) -> FilesFailed | None:

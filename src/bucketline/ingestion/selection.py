@@ -1,7 +1,7 @@
 """Which of a source's files a run loads, and in what order."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
@@ -11,29 +11,25 @@ from typing import Any
 from msgspec.structs import replace
 
 from bucketline.core.errors import DiskError, NotFound
-from bucketline.ingestion.options import ChoosingOptions, Mode
-from bucketline.ingestion.ordering import Contradiction, Version, contradicts_newest, contradicts_order, rank, series_of
-from bucketline.ledger.entries import LoadedFile
+from bucketline.ingestion.options import Mode, SelectionOptions
+from bucketline.ledger.entries import LoadedFile, Moved
+from bucketline.ledger.moves import MOST_ROUNDS, source_moves
 from bucketline.ledger.state import State
-from bucketline.sources.listing import Omitted, SourceFiles
+from bucketline.sources.base import Omitted, Source
 from bucketline.sources.not_data import markers_among
+from bucketline.sources.ordering import Contradiction, Version, contradicts_newest, contradicts_order, rank, series_of
 from bucketline.storage.local.open_files import being_written
-from bucketline.storage.locations import Address
 from bucketline.storage.store import ObjectInfo, holds
 
 CLOCK_SKEW = timedelta(minutes=5)
 
 
-def mode_of(source: Address, options: ChoosingOptions) -> Mode:
-    return options.mode or ("last_unprocess" if source.is_pattern else "all_unprocess")
-
-
-def loaded_from(source: SourceFiles, state: State) -> list[LoadedFile]:
-    return [file for location, file in state.files.items() if source.selects(location)]
+def mode_of(source: Source, options: SelectionOptions) -> Mode:
+    return options.mode or ("last_unprocess" if source.address.is_pattern and source.is_complete else "all_unprocess")
 
 
 @dataclass
-class Choice:
+class Selection:
     has_matches: bool = False
     omitted: Omitted = field(default_factory=Omitted)
     pending: list[ObjectInfo] = field(default_factory=list)
@@ -51,35 +47,56 @@ class Choice:
     """Loaded files that were touched or uploaded again unchanged, under their new generations."""
     contradiction: Contradiction | None = None
     """Where names and write times disagree about the newest file."""
+    lookalikes: dict[str, str] = field(default_factory=dict)
+    """By key, the files that may be copies of loaded ones, with the folder that those were in."""
 
-    def unloaded(self) -> list[ObjectInfo]:
-        return [*self.pending, *self.newly_passed, *self.unfinished]
+    @property
+    def size(self) -> int:
+        return sum(info.size for info in self.pending)
 
 
-class Chooser:
-    def __init__(self, source: SourceFiles, options: ChoosingOptions, state: State) -> None:
+def select_following_moves(
+    select: Callable[[], Selection], source: Source, state: State, home: str | None, follow: Callable[[Moved], None]
+) -> Selection:
+    """Local files that seem new may only have moved, and then the ledger must `follow` them before they are judged."""
+    selection = select()
+    for _ in range(MOST_ROUNDS if source.address.is_local else 0):
+        unloaded = [*selection.pending, *selection.newly_passed, *selection.unfinished]
+        found = source_moves(state, source.folder, unloaded, home)
+        if not found.moved:
+            selection.lookalikes = found.lookalikes
+            break
+        follow(found.moved)
+        selection = select()
+    return selection
+
+
+class Selector:
+    def __init__(self, source: Source, options: SelectionOptions, state: State) -> None:
         self._source = source
         self._options = options
         self._state = state
         self._is_local = source.address.is_local
         self._now = datetime.now(UTC)
 
-    def choose(self, mode: Mode, sync: str | None = None, *, whole: bool = False) -> Choice:
+    def select(
+        self, poll: Iterable[ObjectInfo], mode: Mode, sync: str | None = None, *, whole: bool = False
+    ) -> Selection:
         """With a `sync`, only what was loaded as part of it counts as loaded. `whole` takes every file or none."""
-        choice = Choice()
-        files: Iterable[ObjectInfo] = self._finished(self._source.list(choice.omitted), choice)
+        selection = Selection()
+        files: Iterable[ObjectInfo] = self._finished(self._source.data_files(poll, selection.omitted), selection)
         if mode == "last_unprocess":
-            self._choose_newest(list(files), choice)
-            return choice
+            self._select_newest(list(files), selection)
+            return selection
         files = list(files) if whole else files
         for info in files:
             earlier = self._earlier(info)
-            if not (earlier and (sync is None or earlier.sync == sync) and self._is_loaded(info, earlier, choice)):
-                choice.pending.append(info)
-        if whole and choice.pending:
-            choice.pending = list(files)
-        choice.pending.sort(key=lambda info: self.rank(self.version(info)))
-        return choice
+            if not (earlier and (sync is None or earlier.sync == sync) and self._is_loaded(info, earlier, selection)):
+                selection.pending.append(info)
+        if whole and selection.pending:
+            selection.pending = list(files)
+        selection.pending.sort(key=lambda info: self.rank(self.version(info)))
+        return selection
 
     def contradiction_in_order(self, pending: list[ObjectInfo]) -> Contradiction | None:
         loaded = self._loaded_versions(self._merged_with(pending))
@@ -114,59 +131,59 @@ class Chooser:
                 return Version(info.key, datetime.fromtimestamp(os.stat(info.key).st_ctime, UTC))
         return Version(info.key, info.created)
 
-    def _finished(self, files: Iterable[ObjectInfo], choice: Choice) -> Iterator[ObjectInfo]:
+    def _finished(self, files: Iterable[ObjectInfo], selection: Selection) -> Iterator[ObjectInfo]:
         min_age = timedelta(seconds=self._options.min_age)
         doubtful = []
         for info in files:
-            choice.has_matches = True
+            selection.has_matches = True
             if not (min_age or self._is_local) or self._was_loaded(info):
                 yield info
             elif min_age and self.version(info).written > self._now - min_age:
-                choice.unfinished.append(info)
+                selection.unfinished.append(info)
             else:
                 doubtful.append(info)
         busy = being_written(info.key for info in doubtful) if self._is_local else set()
-        choice.unfinished += [info for info in doubtful if info.key in busy]
+        selection.unfinished += [info for info in doubtful if info.key in busy]
         yield from (info for info in doubtful if info.key not in busy)
 
-    def _choose_newest(self, files: list[ObjectInfo], choice: Choice) -> None:
+    def _select_newest(self, files: list[ObjectInfo], selection: Selection) -> None:
         if self._source.address.is_folder or self._source.address.is_pattern:
             markers = markers_among(files, (self._source.key(file.location) for file in self._history))
-            choice.omitted.not_data += len(markers)
+            selection.omitted.not_data += len(markers)
             files = [info for info in files if info.key not in markers]
-        infos = {info.key: info for info in self._not_loaded(files, choice)}
+        infos = {info.key: info for info in self._not_loaded(files, selection)}
         passed = {key: file for key, info in infos.items() if (file := self._passed_over(info))}
         new = [self.version(info) for key, info in infos.items() if key not in passed]
         loaded = list(
-            self._loaded_versions({file.location: file for file in (*self._history, *choice.repeats)}.values())
+            self._loaded_versions({file.location: file for file in (*self._history, *selection.repeats)}.values())
         )
         # A misdated file is no measure for those after it, but what was passed over for it must stay behind.
         may_go_back = len(loaded) == len(self._history)
         old = [Version(key, file.written) for key, file in passed.items() if not self._is_misdated(file.written)]
         if versions := [*new, *(old if may_go_back else ()), *loaded]:
             newest = max(versions, key=self.rank)  # Of equals the first, so that a correction loads.
-            choice.pending = [] if newest.is_loaded else [infos.pop(newest.key)]
-            choice.contradiction = contradicts_newest(versions)
-        choice.passed_over = [info for info in infos.values() if not self._was_loaded(info)]
-        choice.newly_passed = [info for info in choice.passed_over if info.key not in passed]
+            selection.pending = [] if newest.is_loaded else [infos.pop(newest.key)]
+            selection.contradiction = contradicts_newest(versions)
+        selection.passed_over = [info for info in infos.values() if not self._was_loaded(info)]
+        selection.newly_passed = [info for info in selection.passed_over if info.key not in passed]
         touched = (
             info for info in infos.values() if info.key in passed and passed[info.key].generation != info.generation
         )
-        choice.passed_again = [replace(passed[info.key], generation=info.generation) for info in touched]
+        selection.passed_again = [replace(passed[info.key], generation=info.generation) for info in touched]
 
-    def _not_loaded(self, files: list[ObjectInfo], choice: Choice) -> Iterator[ObjectInfo]:
+    def _not_loaded(self, files: list[ObjectInfo], selection: Selection) -> Iterator[ObjectInfo]:
         # A full export that returns to what an older one held is news. On a disk that is no different from a touch.
         may_return = self._options.mode is not None and not self._is_local
         latest = max(self._history, key=lambda file: (file.entry, self.rank(self._version_of(file))), default=None)
         for info in files:
             earlier = self._earlier(info)
             returns = may_return and earlier and earlier is not latest and earlier.generation != info.generation
-            if not earlier or returns or not self._is_loaded(info, earlier, choice, renews=may_return):
+            if not earlier or returns or not self._is_loaded(info, earlier, selection, renews=may_return):
                 yield info
 
     @cached_property
     def _history(self) -> list[LoadedFile]:
-        return loaded_from(self._source, self._state)
+        return self._source.loaded(self._state)
 
     def _loaded_versions(self, files: Iterable[LoadedFile]) -> Iterator[Version]:
         by_name = self._options.pick == "name"
@@ -189,14 +206,14 @@ class Chooser:
             or (not earlier.tidied and (earlier.size, earlier.crc32c) == (info.size, info.crc32c))
         )
 
-    def _is_loaded(self, info: ObjectInfo, earlier: LoadedFile, choice: Choice, *, renews: bool = False) -> bool:
+    def _is_loaded(self, info: ObjectInfo, earlier: LoadedFile, selection: Selection, *, renews: bool = False) -> bool:
         """Unless it `renews` them, the same bytes are no more recent than when they were loaded."""
         if earlier.generation == info.generation:
             return True
         if (earlier.tidied and not self._awaits_tidying(earlier)) or not self._has_bytes_of(info, earlier):
             return False
         written = info.created if renews else earlier.written
-        choice.repeats.append(replace(earlier, generation=info.generation, written=written))
+        selection.repeats.append(replace(earlier, generation=info.generation, written=written))
         return True
 
     def _passed_over(self, info: ObjectInfo) -> LoadedFile | None:

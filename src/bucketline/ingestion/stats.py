@@ -2,17 +2,18 @@
 
 from collections.abc import Iterable
 
-from bucketline.ingestion.results import FileResult, IngestResult, ObjectResult
-from bucketline.ingestion.selection import Choice
+from bucketline.extract.results import FileResult
+from bucketline.ingestion.failures import Failures
+from bucketline.ingestion.results import IngestResult, ObjectResult
+from bucketline.ingestion.selection import Selection
 from bucketline.ledger.entries import Claim
 from bucketline.storage.connection import scheme_of, split_url
 
 
 class RunStats:
-    def __init__(self, table: str | None = None) -> None:
+    def __init__(self, table: str | None, failures: Failures) -> None:
         self._table = table
-        self.failed: dict[tuple[str, int], FileResult] = {}
-        """By location and generation."""
+        self._failed = failures.files
         self.untidied: list[FileResult] = []
         self.baselined: int | None = None
         self._loaded: list[FileResult] = []
@@ -40,19 +41,19 @@ class RunStats:
             listed = self._bad_row_objects if output.holds_bad_rows else self._objects
             listed.append(ObjectResult(object_key=key, records=output.records, size_bytes=output.size))
 
-    def result(self, choice: Choice) -> IngestResult:
+    def result(self, selection: Selection) -> IngestResult:
         return IngestResult(
             loaded=len(self._loaded),
-            failed=len(self.failed),
-            passed_over=len(choice.passed_over),
+            failed=len(self._failed),
+            passed_over=len(selection.passed_over),
             records=sum(file.records or 0 for file in self._loaded),
-            files=[*self._loaded, *self.failed.values()],
+            files=[*self._loaded, *self._failed.values()],
             objects=self._objects,
             table=self._table,
             bad_rows=sum(file.bad_rows or 0 for file in self._loaded) or None,
             bad_row_objects=self._bad_row_objects or None,
-            waiting=len(choice.unfinished) + len(choice.backing_off) or None,
-            left_out=choice.omitted.not_data or None,
+            waiting=len(selection.unfinished) + len(selection.backing_off) or None,
+            left_out=selection.omitted.not_data or None,
             baselined=self.baselined,
             untidied=self.untidied or None,
         )

@@ -12,6 +12,8 @@ T = TypeVar("T")
 FORMAT_VERSION = 2
 """Format 2 only adds events and fields. The default of each such field is what format 1 meant by its absence."""
 
+FILES_PER_ENTRY = 50_000
+
 
 class LoadedFile(msgspec.Struct, array_like=True, gc=False):
     """An array rather than an object, because a checkpoint holds one for every file ever loaded."""

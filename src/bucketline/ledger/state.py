@@ -32,6 +32,11 @@ class State(msgspec.Struct):
     def open_sync(self, source: str) -> str | None:
         return self.feeds[source].sync if source in self.feeds and source not in self.ended_syncs else None
 
+    def is_committed(self, location: str, generation: int) -> bool:
+        file = self.files.get(location)
+        open_entries = (claim.files[0].entry for claim in self.uncommitted.values())
+        return file is not None and file.generation == generation and file.entry not in open_entries
+
     def can_follow(self, event: entries.Event) -> bool:
         match event:
             case Claim():

@@ -1,29 +1,30 @@
-"""Landing loads in a folder or bucket: claim, publish, commit. Any run can finish what another began."""
+"""Loads as objects in a folder or bucket, which are staged beside the ledger and then moved to their names."""
 
-from collections.abc import Callable, Generator
-from contextlib import suppress
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
-from bucketline.cluster.batches import in_batches
-from bucketline.core import progress
 from bucketline.core.errors import BucketNotFound, DiskError, PermissionDenied, Unpublished, UsageError
-from bucketline.destinations.base import CommitConflict, Staged
-from bucketline.destinations.files.load import StagedObjects, stage
-from bucketline.destinations.files.lost_ledger import find_output, no_ledger
+from bucketline.core.options import Options
+from bucketline.destinations import advice
+from bucketline.destinations.base import CommitConflict, Footprint
+from bucketline.destinations.files.earlier_outputs import find_output
+from bucketline.destinations.files.folders import Folders
+from bucketline.destinations.files.load import FilesLoad, StagedObjects, Stager
+from bucketline.destinations.files.moves import destination_move
+from bucketline.destinations.files.options import FilesOptions
 from bucketline.destinations.files.publishing import Outcome, Publication, publish_all
 from bucketline.destinations.files.rolling_writer import undated
 from bucketline.destinations.files.staging_area import remove_staging, staging_folder, sweep
-from bucketline.extract.reader import Reader
-from bucketline.ingestion import questions
-from bucketline.ingestion.locations import Places
-from bucketline.ingestion.moves import destination_move
-from bucketline.ingestion.options import IngestOptions
-from bucketline.ingestion.selection import loaded_from
-from bucketline.ledger.entries import Claim, Commit, Moved, Output, Void
+from bucketline.destinations.load import LoadPlan
+from bucketline.destinations.staged import StagedDestination
+from bucketline.formats.registry import writer_named
+from bucketline.ledger.entries import Claim, Moved, Output, Void
 from bucketline.ledger.ledger import Ledger
+from bucketline.ledger.locations import address_of
 from bucketline.ledger.store_log import StoreLog
-from bucketline.sources.listing import SourceFiles
+from bucketline.storage.connection import Place
 from bucketline.storage.locations import STATE_FOLDER, Address
 from bucketline.storage.store import ObjectInfo, objects_under
 from bucketline.storage.transfer import one_identity
@@ -32,92 +33,82 @@ if TYPE_CHECKING:
     from bucketline.cluster.workers import Workers
 
 
-class ObjectDestination:
-    def __init__(self, options: IngestOptions, places: Places, workers: "Workers | None" = None) -> None:
-        assert places.dest and places.state
-        self._options = options
-        self._places = places
-        self._dest, self._state = places.dest, places.state
-        self._reader = Reader(options)
-        self.ledger = Ledger(StoreLog(places.state), places.dest.url)
-        self.home = places.state.key if places.state.is_local else None
-        self.arguments = [places.dest.url, *(["--state", places.state.url] if options.state else [])]
+class FilesDestination(StagedDestination[FilesOptions, StagedObjects]):
+    options = FilesOptions
+    is_folder = True
+    is_shareable = True
+
+    def __init__(self, place: Place, options: FilesOptions, settings: Options, beside: Place | None) -> None:
+        super().__init__(place, options, settings, beside)
+        self._folders = Folders.of(place, options, beside)
+        self._dest, self._state = self._folders.dest, self._folders.state
         self._refused_folders: dict[str, str] = {}
+        self._workers: Workers | None = None
+        self.ledger = Ledger(StoreLog(self._state), self._dest.url)
+        self.name = self._dest.url
+        self.arguments = [self._dest.url, *(["--state", self._state.url] if options.state else [])]
+        self.home = self._state.key if self._state.is_local else None
+
+    def footprints(self) -> list[Footprint]:
+        return self._folders.footprints(self._options)
+
+    def begin(self, plan: LoadPlan) -> AbstractContextManager[FilesLoad]:
+        return self.begin_elsewhere()(plan)
+
+    def begin_elsewhere(self) -> Stager:
+        return Stager(self._options, self._folders, dict(self.ledger.state.types), dict(self._refused_folders))
+
+    def use_workers(self, workers: "Workers") -> None:
         self._workers = workers
-        self._spreader = None
-        if workers:
-            from bucketline.ingestion.distributed import Spreader  # It needs Dask.
 
-            self._spreader = Spreader(workers, options, places, self.ledger, self._refused_folders)
+    def is_stale(self, staged: StagedObjects) -> bool:
+        # Parquet gives even a column of nulls a type, though it records no choice for it.
+        return staged.contradicts(
+            self.ledger.state.types, every_column=writer_named(self._options.output_format).needs_schema
+        )
 
-    def open(self) -> None:
-        self.ledger.open()
-        if not self.ledger.state.last:
-            self._refuse_empty_ledger()
-
-    def close(self) -> None:
-        self._reader.close()
-
-    def own_move(self) -> Moved | None:
-        return destination_move(self.ledger, self._dest, self._state)
-
-    def record_move(self, moved: Moved) -> None:
-        seen = self.ledger.state.last
-        if not self.ledger.append(moved, unless=lambda: self.ledger.state.last != seen):
-            raise CommitConflict
-
-    def finish(self, claim: Claim, *, trusting: bool = False) -> bool:
-        folder = staging_folder(self._state, claim.load)
-        return self._finish(claim, list(objects_under(folder.store, folder.key)), trusting)
+    def discard(self, load: str) -> None:
+        remove_staging(staging_folder(self._state, load))
 
     def sweep(self) -> None:
         sweep(self._state, self.ledger)
 
-    def stage(self, files: list[ObjectInfo], advance: progress.Advance) -> Generator[Staged, None, None]:
-        if self._spreader:
-            yield from self._spreader.stage(files, advance)
-            return
-        for load in in_batches(files, self._options.load_files, self._options.load_size):
-            types = self.ledger.state.types
-            yield stage(self._options, self._places, types, self._refused_folders, load, self._reader, advance)
+    def own_move(self) -> Moved | None:
+        return destination_move(self.ledger, self._dest, self._state)
 
-    def land(self, staged: Staged, claim: Claim, overtaken: Callable[[], bool]) -> bool:
-        outputs = staged.outputs if isinstance(staged, StagedObjects) else []
-        claim.outputs = [each.output for each in outputs]
-        # If this raises, the claim may have landed all the same, so the staging must stay.
-        if not self.ledger.append(claim, unless=lambda: claim.load in self.ledger.state.barred or overtaken()):
-            remove_staging(staging_folder(self._state, claim.load))
-            raise CommitConflict
-        return self._finish(claim, [each.info for each in outputs], trusting=False)
+    def is_in_use(self) -> bool:
+        return any(self._dest.store.list(self._dest.key, delimiter="/"))
 
-    def _refuse_empty_ledger(self) -> None:
+    def refuse_empty_ledger(self, is_of_source: Callable[[str], bool], *, is_baseline: bool) -> None:
         usual = self._dest.child(STATE_FOLDER)
         other = Ledger(StoreLog(usual), self._dest.url)
         if usual.url != self._state.url:
             with suppress(PermissionDenied, UsageError):  # This identity never kept it, or only workers have one.
                 other.open()
-        if loaded_from(SourceFiles(self._places.source, self._options), other.state):
+        if any(map(is_of_source, other.state.files)):
             raise UsageError(
                 f"The ledger at {usual.url} has files of this source, which an empty --state would load again. "
                 f"Drop --state, or first copy the ledger: bucketline cp {usual.url} {self._state.url}"
             )
-        if other.state.last or self._options.baseline:
+        if other.state.last or is_baseline:
             return
         if output := find_output(self._dest, self._options.object_prefix):
             self.ledger.catch_up()  # It may be from a first run that has only just claimed it.
             if not self.ledger.state.last:
                 evidence = f"{self._dest.url} holds outputs such as {output.key[len(self._dest.key) :]}"
-                raise no_ledger(evidence, self.ledger.name, self.arguments, takes_state=True)
+                raise advice.no_ledger(evidence, self.ledger.name, self.arguments, takes_state=True)
 
-    def _finish(self, claim: Claim, staged: list[ObjectInfo], trusting: bool) -> bool:
+    def publish(self, claim: Claim, staged: StagedObjects | None, *, trusting: bool) -> None:
+        folder = staging_folder(self._state, claim.load)
+        infos = staged.infos if staged else list(objects_under(folder.store, folder.key))
         try:
-            outputs = self._publish(claim, staged)
+            outputs = self._move_outputs(claim, infos)
         except (BucketNotFound, PermissionDenied, DiskError):
-            if not self._redirect_bad_rows(claim, staged):
+            if not self._redirect_bad_rows(claim, infos):
                 raise
-            outputs = self._publish(claim, staged)
-        if any(each.refusal for each in outputs) and self._redirect_bad_rows(claim, staged):
-            outputs = self._publish(claim, staged)
+            outputs = self._move_outputs(claim, infos)
+        if any(each.refusal for each in outputs) and self._redirect_bad_rows(claim, infos):
+            outputs = self._move_outputs(claim, infos)
         if unpublished := [
             each for each in outputs if each.state == "staged" or (each.state == "missing" and not trusting)
         ]:
@@ -125,10 +116,8 @@ class ObjectDestination:
             if claim.load in self.ledger.state.uncommitted:
                 self._void_if_untouched(claim, outputs)
                 raise self._unpublished(claim, unpublished)
-            return False
-        if self._state.is_local:
-            remove_staging(staging_folder(self._state, claim.load))
-        return self.ledger.append(Commit(claim.load), unless=lambda: claim.load not in self.ledger.state.uncommitted)
+        elif self._state.is_local:
+            self.discard(claim.load)
 
     def _void_if_untouched(self, claim: Claim, outputs: list[Outcome]) -> None:
         """Its files are then read again, and only those fail whose records need a refused name."""
@@ -138,14 +127,14 @@ class ObjectDestination:
             return
         self._refused_folders.update(refusals)
         if self.ledger.append(Void(claim.load), unless=lambda: claim.load not in self.ledger.state.uncommitted):
-            remove_staging(staging_folder(self._state, claim.load))
+            self.discard(claim.load)
         raise CommitConflict
 
     def _unpublished(self, claim: Claim, outputs: list[Outcome]) -> Unpublished:
         file = claim.files[0].location
         if refusal := next((each.refusal for each in outputs if each.refusal), None):
-            return questions.refused_load(file, refusal, self.arguments)
-        return questions.missing_output(file, outputs[0].location, self.arguments)
+            return advice.refused_load(file, refusal, self.arguments)
+        return advice.missing_output(file, outputs[0].location, self.arguments)
 
     def _redirect_bad_rows(self, claim: Claim, staged: list[ObjectInfo]) -> bool:
         """A mistyped folder for bad rows would block the ledger for ever, so a later run's takes its place."""
@@ -156,16 +145,16 @@ class ObjectDestination:
         return bool(astray)
 
     def _redirected(self, output: Output) -> Address | None:
-        if not (output.holds_bad_rows and (folder := self._places.bad_rows)) or output.location.startswith(folder.url):
+        if not (output.holds_bad_rows and (folder := self._folders.bad_rows)) or output.location.startswith(folder.url):
             return None
         return folder.child(output.location.removeprefix(undated(output.location)))
 
-    def _publish(self, claim: Claim, staged: list[ObjectInfo]) -> list[Outcome]:
+    def _move_outputs(self, claim: Claim, staged: list[ObjectInfo]) -> list[Outcome]:
         by_name = {info.key.rpartition("/")[2]: info for info in staged}
         outputs = [
             Publication(
                 by_name.get(each.staged_as),
-                self._places.lookup(each.location, self._options),
+                address_of(each.location, [self._folders.bad_rows, self._dest], self._options),
                 each.size,
                 elsewhere=tuple(filter(None, [self._redirected(each)])),
             )

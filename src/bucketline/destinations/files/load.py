@@ -1,29 +1,26 @@
 """The first step of a load: its files' records become objects beside the ledger, where no consumer looks."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
-from bucketline.core import deadline, progress
+from bucketline.core import deadline
 from bucketline.core.errors import BadData, BucketlineError, InvalidRequest
 from bucketline.core.pools import read_ahead
-from bucketline.destinations.base import Staged
 from bucketline.destinations.buffers import BadRows, UntypedBuffer
+from bucketline.destinations.files.folders import Folders
+from bucketline.destinations.files.options import FilesOptions
 from bucketline.destinations.files.rolling_writer import (
     Layout,
     RollingWriter,
-    StagedOutput,
     Uploads,
     undated,
     uploading,
 )
 from bucketline.destinations.files.staging_area import CLEAN_UP_SECONDS, remove_staging, staging_folder
-from bucketline.extract.extractor import extract
-from bucketline.extract.reader import Reader
+from bucketline.destinations.load import Load, LoadPlan, Staged
 from bucketline.formats.base import Findings
 from bucketline.formats.registry import writer_named
-from bucketline.ingestion.locations import Places
-from bucketline.ingestion.options import IngestOptions
 from bucketline.records.bad_rows import refuse
 from bucketline.records.batch import BadRow, Batch, JsonBatch, Origin, TableBatch
 from bucketline.records.partitions.partitioner import Partitioner
@@ -37,55 +34,45 @@ READ_AHEAD_BYTES = 28 << 20
 
 @dataclass
 class StagedObjects(Staged):
-    outputs: list[StagedOutput] = field(default_factory=list)
+    infos: list[ObjectInfo] = field(default_factory=list)
+    """The staged object of each output."""
 
 
-def stage(
-    options: IngestOptions,
-    places: Places,
-    kept_types: Mapping[str, str],
-    refused_folders: Mapping[str, str],
-    files: list[ObjectInfo],
-    reader: Reader,
-    advance: progress.Advance = progress.ignore,
-) -> StagedObjects:
-    """Needs nothing of the ledger, and has no effect that matters unless it is claimed afterwards.
+@dataclass(frozen=True)
+class Stager:
+    """All that staging needs. It holds no ledger, so a cluster's worker can be given it."""
 
-    `refused_folders` holds the store's message for each `undated` folder in which it has refused a name.
-    """
-    assert places.state
-    staged = StagedObjects(kept_types=dict(kept_types))
-    folder = staging_folder(places.state, staged.load)
-    try:
-        with uploading(folder) as uploads:
-            load = _Load(options, places, uploads, staged, refused_folders)
-            with extract(places.source.store, files, reader, lambda origin: _File(load, origin), advance) as outcomes:
-                staged.gather(outcomes, load.join)
-            load.finish()
-    except BaseException:
-        # A courtesy only: whatever stays is swept a day later.
-        with suppress(BucketlineError), deadline.within(CLEAN_UP_SECONDS, detached=True):
-            remove_staging(folder)
-        raise
-    return staged
+    options: FilesOptions
+    folders: Folders
+    kept_types: Mapping[str, str]
+    refused_folders: Mapping[str, str]
+    """The store's message for each `undated` folder in which it has refused a name."""
+
+    @contextmanager
+    def __call__(self, plan: LoadPlan) -> Iterator["FilesLoad"]:
+        staged, load = StagedObjects(kept_types=dict(self.kept_types)), None
+        folder = staging_folder(self.folders.state, staged.load)
+        try:
+            with uploading(folder) as uploads:
+                yield (load := FilesLoad(plan, staged, self, uploads))
+        except BaseException:
+            # A courtesy only: whatever stays is swept a day later. A finished load may have been claimed.
+            with suppress(BucketlineError), deadline.within(CLEAN_UP_SECONDS, detached=True):
+                if not (load and load.is_finished):
+                    remove_staging(folder)
+            raise
 
 
-class _Load:
-    def __init__(
-        self,
-        options: IngestOptions,
-        places: Places,
-        uploads: Uploads,
-        staged: StagedObjects,
-        refused_folders: Mapping[str, str],
-    ) -> None:
-        assert places.dest
-        self.options = options
-        self.staged = staged
+class FilesLoad(Load["_File", StagedObjects]):
+    def __init__(self, plan: LoadPlan, staged: StagedObjects, stager: Stager, uploads: Uploads) -> None:
+        super().__init__(plan, staged)
+        self.options = options = stager.options
+        self.is_finished = False
         self._uploads = uploads
-        self._refused_folders = refused_folders
+        self._refused_folders = stager.refused_folders
+        folders = stager.folders
         self._layout = Layout(
-            places.dest, options.output_format, options.object_size, options.batch_size, options.object_prefix
+            folders.dest, options.output_format, options.object_size, options.batch_size, options.object_prefix
         )
         self._partitioner = Partitioner(options.partition_by)
         self._legal_partitions: set[str] = set()
@@ -94,9 +81,12 @@ class _Load:
         self._shared = self.new_outputs()
         self._untyped: UntypedBuffer | None = None
         self._bad_rows = None
-        if places.bad_rows:
-            layout = Layout(places.bad_rows, "jsonl", options.object_size, holds_bad_rows=True)
+        if folders.bad_rows:
+            layout = Layout(folders.bad_rows, "jsonl", options.object_size, holds_bad_rows=True)
             self._bad_rows = RollingWriter(layout, uploads, staged.time)
+
+    def file_writer(self, origin: Origin) -> "_File":
+        return _File(self, origin)
 
     def new_outputs(self) -> RollingWriter:
         return RollingWriter(self._layout, self._uploads, self.staged.time)
@@ -126,7 +116,6 @@ class _Load:
         outputs.write(partition, batch)
 
     def join(self, file: "_File") -> None:
-        """Take in a file that has been read whole."""
         if file.outputs:
             self._own.append(file.outputs)
         for partition, batch in file.held:
@@ -138,13 +127,17 @@ class _Load:
             assert self._bad_rows
             self._bad_rows.write("", batch)
 
-    def finish(self) -> None:
+    def finish(self) -> StagedObjects:
         if self._untyped:
             self._write_untyped(self._untyped)
         for outputs in filter(None, [*self._own, self._shared, self._bad_rows]):
             outputs.close()
         for outputs in filter(None, [*self._own, self._shared, self._bad_rows]):
-            self.staged.outputs += [future.result() for future in outputs.sealed]
+            for future in outputs.sealed:
+                self.staged.outputs.append(future.result().output)
+                self.staged.infos.append(future.result().info)
+        self.is_finished = True
+        return self.staged
 
     def _write_untyped(self, untyped: UntypedBuffer) -> None:
         plan = untyped.inference.plan()
@@ -164,7 +157,7 @@ class _Load:
 class _File:
     """One file's records, kept apart from all others until it has been read to its end."""
 
-    def __init__(self, load: _Load, origin: Origin) -> None:
+    def __init__(self, load: FilesLoad, origin: Origin) -> None:
         self._load = load
         self._to_parquet = writer_named(load.options.output_format).needs_schema
         self.bad_rows = BadRows(origin, load.options.max_bad_rows)
@@ -174,7 +167,7 @@ class _File:
         self.outputs: RollingWriter | None = None
         self.untyped: UntypedBuffer | None = None
 
-    def receive(self, batches: Iterator[Batch], findings: Findings) -> None:
+    def write(self, batches: Iterator[Batch], findings: Findings) -> None:
         self._take_all(batches)
         self.bad_rows.require_few(self.records)
 

@@ -1,6 +1,6 @@
 """Reading a load's files and checking every value against the table, before any lock is taken."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import pyarrow as pa
@@ -8,12 +8,13 @@ import pyarrow.compute as pc
 
 from bucketline.core.errors import BadData
 from bucketline.destinations.buffers import BadRows, UntypedBuffer
+from bucketline.destinations.load import Load, LoadPlan, Staged
 from bucketline.destinations.sql.casting import as_text, fit
 from bucketline.destinations.sql.columns import Column, ColumnType, standard_type
 from bucketline.destinations.sql.database import Database
 from bucketline.destinations.sql.naming import ColumnNames
+from bucketline.destinations.sql.options import SOURCE_FILE, SqlOptions
 from bucketline.formats.base import Findings
-from bucketline.ingestion.options import IngestOptions
 from bucketline.records.arrow import json_columns
 from bucketline.records.arrow.column_types import STRING, as_json, is_json, is_text, storable, whole
 from bucketline.records.bad_rows import refuse, report, shown
@@ -22,8 +23,6 @@ from bucketline.records.paths import fold, parse_path
 from bucketline.records.schema import MAX_COLUMNS
 from bucketline.records.spool import Spool
 from bucketline.transforms.options import LINEAGE
-
-SOURCE_FILE = LINEAGE[0]
 
 
 @dataclass
@@ -40,10 +39,21 @@ class Part:
     """A more recent file that cannot be read again, so that this one may only add rows."""
 
 
-class TableLoad:
+@dataclass
+class StagedRows(Staged):
+    rows: "TableLoad" = field(init=False)
+
+
+class TableLoad(Load["TableFile", StagedRows]):
     """In its batches a column is named by its key, and is in its wire type if the table has it already."""
 
-    def __init__(self, options: IngestOptions, database: Database, columns: list[Column]) -> None:
+    def __init__(
+        self, plan: LoadPlan, options: SqlOptions, database: Database, columns: list[Column], loaded: Container[str]
+    ) -> None:
+        """`loaded` holds the locations that the ledger has."""
+        super().__init__(plan, StagedRows())
+        self.staged.rows = self
+        self._loaded = loaded
         self.options = options
         self.database = database
         self.columns = columns
@@ -59,8 +69,18 @@ class TableLoad:
         self.bad_rows = Spool()
         self._traits: set[tuple[str, str]] = set()
 
+    def file_writer(self, origin: Origin) -> "TableFile":
+        write, location = self.options.write, origin.location
+        replaces = write == "replace" or (write == "replace_file" and location in self._loaded)
+        return TableFile(self, origin, restores=location in self.plan.rereads, replaces=replaces)
+
+    def finish(self) -> StagedRows:
+        behind = self.plan.behind([part.location for part in self.parts])
+        for part in self.parts:
+            part.behind = behind.get(part.location)
+        return self.staged
+
     def join(self, file: "TableFile") -> None:
-        """Take in a file that has been read whole."""
         self.parts.append(file.part)
         self.rows.absorb(file.rows)
         self._traits |= file.traits
@@ -107,7 +127,7 @@ class TableFile:
         self.traits: set[tuple[str, str]] = set()
         """What the values of each new column have shown, beyond what a survey notes."""
 
-    def receive(self, batches: Iterator[Batch], findings: Findings) -> None:
+    def write(self, batches: Iterator[Batch], findings: Findings) -> None:
         for batch in batches:
             self._take(batch)
         # Under --bad-rows, a mistyped key would otherwise set every row aside and count the file as loaded.

@@ -5,23 +5,21 @@ from dataclasses import replace
 
 import pyarrow as pa
 
+from bucketline.destinations.base import LoadRefused
 from bucketline.destinations.sql.columns import Column
-from bucketline.destinations.sql.database import Refused, TableName, quote
+from bucketline.destinations.sql.database import TableName, quote
 from bucketline.destinations.sql.load import Part, TableLoad
 from bucketline.destinations.sql.statements import definition
 
 
-class TooLate(Refused):
-    """Some files would change rows that may be from more recent ones."""
-
-    def __init__(self, newer: dict[str, str]) -> None:
-        super().__init__("some files are older than rows that they would change")
-        self.causes = {
-            location: f"{location}: It would change rows that may be from the more recent {other}, which cannot be "
-            "read again to tell. Deliver that file again too, or make this one the most recent: with a later name "
-            "under --pick name, and otherwise with a new upload."
-            for location, other in newer.items()
-        }
+def _too_late(newer: dict[str, str]) -> LoadRefused:
+    causes = {
+        location: f"It would change rows that may be from the more recent {other}, which cannot be read again to tell. "
+        "Deliver that file again too, or make this one the most recent: with a later name under --pick name, and "
+        "otherwise with a new upload."
+        for location, other in newer.items()
+    }
+    return LoadRefused("some files are older than rows that they would change", causes)
 
 
 class Merger:
@@ -68,7 +66,7 @@ class Merger:
 
     def finish(self) -> None:
         if self._too_late:
-            raise TooLate(self._too_late)
+            raise _too_late(self._too_late)
 
     def _arrivals(self, keys: list[str], chunks: Iterator[pa.Table]) -> str:
         database = self._database

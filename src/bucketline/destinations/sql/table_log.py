@@ -25,21 +25,16 @@ def table_named(database: Database, given: str) -> TableName:
 
 
 class TableLog:
-    def __init__(self, dest: str, table: str) -> None:
-        self.database = database_at(DatabaseUrl.parse(dest))
+    def __init__(self, url: DatabaseUrl, table: str) -> None:
+        self.database = database_at(url)
         self.table = table_named(self.database, table)
         self.name = f"the ledger of {table} in {self.database.url}"
-        self.path = self.database.url.address if self.database.url.is_file else None
         self._key = self.database.identity(self.table)
         self._home = TableName(self.table.schema, LEDGER_TABLE)
 
     def ledger(self) -> Ledger:
         """It lives in its database, so it leaves out the URL: a file may move, and a server change its address."""
         return Ledger(self, f"the table {self._key}")
-
-    def table_exists(self) -> bool:
-        with self.database.reading():
-            return self.database.exists(self.table)
 
     def ledgers_of_missing_tables(self) -> Iterator[Ledger]:
         """Those in this schema whose table has been renamed or dropped."""

@@ -9,8 +9,9 @@ import pyarrow as pa
 from bucketline.destinations.sql.casting import fit
 from bucketline.destinations.sql.columns import Column
 from bucketline.destinations.sql.database import Database, Refused, TableName, listed, quote
-from bucketline.destinations.sql.load import SOURCE_FILE, Part, TableLoad
+from bucketline.destinations.sql.load import Part, TableLoad
 from bucketline.destinations.sql.merging import Merger
+from bucketline.destinations.sql.options import SOURCE_FILE
 from bucketline.destinations.sql.statements import definition
 from bucketline.ledger.entries import LoadedFile
 from bucketline.records.bad_rows import shown

@@ -87,15 +87,12 @@ def _findings(mistakes: list[Mistake]) -> list[Finding]:
 
 def _unsound_loads(found: Review) -> Iterator[Mistake]:
     """What ingest refuses once it has opened its locations, such as an archive that the source matches."""
-    from bucketline.ingestion.locations import Places
-    from bucketline.ingestion.write_rule import check_write
+    from bucketline.ingestion.locations import ends_of
 
     for node, call in found.prepared:
         if node.id in found.fully_known and isinstance(options := call.options, IngestOptions):
             try:
-                places = Places.of(options, to_objects=options.table is None)
-                if options.table:
-                    check_write(options, places)
+                ends_of(options)
             except UsageError as mistake:
                 yield Mistake(node.mark, f"Node {node.id}: {found.secrets.hide(call.caller().spell(str(mistake)))}")
 

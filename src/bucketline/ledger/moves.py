@@ -6,13 +6,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 
-from bucketline.core.errors import DiskError, NotFound, UsageError
-from bucketline.destinations.files.lost_ledger import find_output
+from bucketline.core.errors import DiskError, NotFound
 from bucketline.ledger.entries import LoadedFile, Moved
-from bucketline.ledger.ledger import Ledger
 from bucketline.ledger.state import State
 from bucketline.storage.local.store import FolderStore
-from bucketline.storage.locations import STATE_FOLDER, Address
 from bucketline.storage.patterns import Pattern
 from bucketline.storage.store import ObjectInfo, checksum_of
 
@@ -23,34 +20,6 @@ Known = dict[str, LoadedFile]
 """By location."""
 Arrivals = dict[str, list[ObjectInfo]]
 """By folder, the files that the ledger does not know."""
-
-
-def destination_move(ledger: Ledger, dest: Address, home: Address) -> Moved | None:
-    """None if the ledger, which is in `home`, knows `dest` by this name. Refuses the ledger of another destination."""
-    old, new = ledger.state.destination, dest.url
-    if old == new:
-        return None
-    if dest.is_local and os.path.isabs(old) and _is_same_destination(old, dest, home):
-        return Moved(dict([_widened(old, new)]), destination=new)
-    if home.url == new + STATE_FOLDER and find_output(dest):  # It has come along with the outputs.
-        return Moved({}, destination=new)
-    raise UsageError(
-        f"{ledger.name} belongs to {old}, not {new}. If that is the same place, name it as it was named then. "
-        "Otherwise give it a ledger of its own, with another --state."
-    )
-
-
-def _is_same_destination(old: str, dest: Address, home: Address) -> bool:
-    if os.path.realpath(old) == os.path.realpath(dest.key):
-        return True
-    if not os.path.isdir(dest.key):
-        return False
-    if not os.path.isdir(old) or (home.is_local and _has_twin(home.key, dest.key, old)):
-        return True
-    # A ledger in the destination has come with it, unless it is there as the --state of a folder that is in use.
-    return home.url == dest.url + STATE_FOLDER and (
-        _is_one(old, dest.key) or not find_output(Address(dest.store, old, root=old))
-    )
 
 
 @dataclass
@@ -85,8 +54,8 @@ def _with_ledger(state: State, folder: str, home: str | None) -> dict[str, str]:
     project = os.path.join(os.path.commonpath([folder, os.path.dirname(home)]), "")
     for old in sorted(earlier):
         has_its_place = not old.startswith(project) and old.endswith(folder[len(project) - 1 :])
-        if has_its_place and (not os.path.isdir(old) or _has_twin(home, folder, old)):
-            return dict([_widened(old, folder)])
+        if has_its_place and (not os.path.isdir(old) or has_twin(home, folder, old)):
+            return dict([widened(old, folder)])
     return {}
 
 
@@ -103,10 +72,10 @@ def _by_generation(known: Known, arrivals: Arrivals) -> dict[str, str]:
     for new, infos in arrivals.items():
         for info in infos:
             if same := by_generation.get((info.generation, os.path.basename(info.key))):
-                if not os.path.isdir(old := _folder(same)) or _is_one(old, new):
-                    paths.update([_widened(old, new)])
+                if not os.path.isdir(old := _folder(same)) or is_one(old, new):
+                    paths.update([widened(old, new)])
                     break
-                if not _is_one(same, info.key):  # The folder has been made again.
+                if not is_one(same, info.key):  # The folder has been made again.
                     paths[same] = info.key
     return paths
 
@@ -133,7 +102,7 @@ def _by_content(known: Known, arrivals: Arrivals) -> SourceMoves:
         same_times = [file.written == info.created for file, info in pairs]
         same_command = new.startswith(here) and new != here and origin.endswith(new[len(here) - 1 :])
         if all(same_bytes) and (all(same_times) or same_command):
-            paths.update([_widened(origin, new)])
+            paths.update([widened(origin, new)])
         elif all(same_bytes) or any(map(min, same_bytes, same_times)):
             lookalikes |= {info.key: origin for _, info in pairs}
     return SourceMoves(Moved(paths) if paths else None, lookalikes)
@@ -145,20 +114,20 @@ def _checksum(path: str) -> str | None:
     return None
 
 
-def _has_twin(home: str, folder: str, old: str) -> bool:
+def has_twin(home: str, folder: str, old: str) -> bool:
     """Whether `old` has a ledger of its own, placed as `home` is to `folder`, which is then a copy of it."""
     twin = os.path.normpath(os.path.join(old, os.path.relpath(home, folder)))
     return os.path.exists(twin) and twin != os.path.normpath(home)
 
 
-def _widened(old: str, new: str) -> tuple[str, str]:
+def widened(old: str, new: str) -> tuple[str, str]:
     """The outermost folders that have moved, so that whatever else was in them follows."""
     while os.path.basename(old[:-1]) == os.path.basename(new[:-1]) and not os.path.isdir(_folder(old[:-1]) or "/"):
         old, new = _folder(old[:-1]), _folder(new[:-1])
     return old, new
 
 
-def _is_one(first: str, second: str) -> bool:
+def is_one(first: str, second: str) -> bool:
     with suppress(OSError):
         return os.path.samefile(first, second)
     return False

@@ -1,7 +1,6 @@
-"""Refusing a destination whose ledger is elsewhere or gone, since every file would be new to it."""
+"""Finding the outputs of earlier loads, which a ledger that is elsewhere or gone leaves behind."""
 
 import re
-import shlex
 import uuid
 from contextlib import suppress
 
@@ -28,13 +27,3 @@ def find_output(dest: Address, object_prefix: str = "") -> ObjectInfo | None:
 def _is_from_sink(info: ObjectInfo) -> bool:
     """`write` gives the same kind of names and keeps no ledger, but derives each name from its write id."""
     return info.write_id is not None and str(uuid.UUID(stable_id(info.write_id, "name"), version=4)) in info.key
-
-
-def no_ledger(evidence: str, ledger: str, reset_words: list[str], *, takes_state: bool) -> UsageError:
-    forgotten = "If earlier runs had --state, pass the same one. " if takes_state else ""
-    return UsageError(
-        f"{evidence}, but {ledger} is empty, so files that were loaded before would load again. {forgotten}"
-        "If the ledger is gone and the present files are all loaded, run once with --baseline. To start afresh, "
-        "remove the old records; or keep them, and run: "
-        f"bucketline reset {shlex.join(reset_words)} --all --yes"
-    )

@@ -4,9 +4,9 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from bucketline.ingestion.options import Pick
+Pick = Literal["last_modified", "name"]
 
 _DIGITS = re.compile(r"[0-9]+")
 _EXTENSIONS = re.compile(r"(?:\.[A-Za-z]\w*)+$")

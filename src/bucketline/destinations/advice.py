@@ -1,0 +1,34 @@
+"""The errors of a destination that name a command to run. `dest_words` are its `arguments`."""
+
+import shlex
+
+from bucketline.core.errors import Unpublished, UsageError
+
+
+def no_ledger(evidence: str, ledger: str, dest_words: list[str], *, takes_state: bool) -> UsageError:
+    forgotten = "If earlier runs had --state, pass the same one. " if takes_state else ""
+    return UsageError(
+        f"{evidence}, but {ledger} is empty, so files that were loaded before would load again. {forgotten}"
+        "If the ledger is gone and the present files are all loaded, run once with --baseline. To start afresh, "
+        "remove the old records; or keep them, and run: "
+        f"bucketline reset {shlex.join(dest_words)} --all --yes"
+    )
+
+
+def refused_load(file: str, refusal: str, dest_words: list[str]) -> Unpublished:
+    return Unpublished(
+        f"Its load is not wholly published. {refusal} The next run tries again. "
+        f"To give the load up, and have its files loaded anew, run: {_reset(file, dest_words)}"
+    )
+
+
+def missing_output(file: str, output: str, dest_words: list[str]) -> Unpublished:
+    return Unpublished(
+        f"The output {output} of its load is neither there nor staged.\n"
+        f"If a consumer has taken it, run: bucketline ingest {shlex.join([file, *dest_words])} --baseline\n"
+        f"If it is lost, have the load's files loaded anew: {_reset(file, dest_words)}"
+    )
+
+
+def _reset(file: str, dest_words: list[str]) -> str:
+    return f"bucketline reset {shlex.join([dest_words[0], file, *dest_words[1:]])}"

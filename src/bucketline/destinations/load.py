@@ -1,0 +1,105 @@
+"""One load on its way: what is to be read, the records that have been, and what there is to commit."""
+
+import uuid
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any, Generic, Protocol, TypeVar
+
+from bucketline.destinations.buffers import BadRows
+from bucketline.extract.extractor import ExtractedFile, FileWriter
+from bucketline.extract.results import FileResult
+from bucketline.ledger.entries import LoadedFile, Output
+from bucketline.records.batch import Origin
+from bucketline.storage.store import ObjectInfo
+
+
+@dataclass
+class LoadPlan:
+    files: list[ObjectInfo]
+    """All that is to be read, oldest first."""
+    rereads: dict[str, LoadedFile] = field(default_factory=dict)
+    """Under merge, by location: loaded files that are read again only to restore their values over older files'."""
+    order: dict[str, Any] = field(default_factory=dict)
+    """Under merge, by location: the rank of each of `files`, and of each file in `newer`."""
+    newer: set[str] = field(default_factory=set)
+    """Under merge: the loaded files that are more recent than some of `files`, whether or not they are still there."""
+
+    def behind(self, read: list[str]) -> dict[str, str]:
+        """Those of the files `read` that may only add rows, each with a more recent file that was not read."""
+        if not (missing := self.newer.difference(read)):
+            return {}
+        latest = max(missing, key=self.order.__getitem__)
+        return {each: latest for each in read if each not in self.rereads and self.order[each] < self.order[latest]}
+
+
+@dataclass
+class Staged:
+    """A load that has been read, and that nobody can see yet."""
+
+    load: str = field(default_factory=lambda: uuid.uuid4().hex)
+    time: datetime = field(default_factory=lambda: datetime.now(UTC))
+    kept_types: dict[str, str] = field(default_factory=dict)
+    """The ledger's column types when the load was read."""
+    types: dict[str, str] = field(default_factory=dict)
+    files: list[LoadedFile] = field(default_factory=list)
+    results: list[FileResult] = field(default_factory=list)
+    """Of every file, the failed ones too."""
+    outputs: list[Output] = field(default_factory=list)
+
+    def contradicts(self, kept_types: Mapping[str, str], *, every_column: bool = False) -> bool:
+        """Whether a type that was chosen since this load was read differs from its own.
+
+        With `every_column`, so does the type of a column for which this load chose none.
+        """
+        return any(
+            self.types.get(column, None if every_column else kind) != kind
+            for column, kind in kept_types.items() - self.kept_types.items()
+        )
+
+
+class CountedFile(FileWriter, Protocol):
+    records: int
+    bad_rows: BadRows
+
+
+FileT = TypeVar("FileT", bound=CountedFile)
+StagedT = TypeVar("StagedT", bound=Staged)
+
+
+class Load(ABC, Generic[FileT, StagedT]):
+    """Takes in the files of a plan. Each stays apart, in its own writer, until it has been read whole."""
+
+    def __init__(self, plan: LoadPlan, staged: StagedT) -> None:
+        self.plan = plan
+        self.staged = staged
+
+    @abstractmethod
+    def file_writer(self, origin: Origin) -> FileT:
+        """For one attempt at one file. Several threads call this at once."""
+
+    @abstractmethod
+    def join(self, file: FileT) -> None:
+        """Take in a file that has been read whole. Files come in the plan's order."""
+
+    def finish(self) -> StagedT:
+        """Nothing more will be added."""
+        return self.staged
+
+    def add(self, file: ExtractedFile[FileT]) -> None:
+        writer, info = file.writer, file.info
+        if loaded := self.plan.rereads.get(file.location):
+            if writer and (info.size, file.crc32c) == (loaded.size, loaded.crc32c):
+                self.join(writer)
+            elif writer:
+                writer.discard()
+        elif writer:
+            self.join(writer)
+            records, bad_rows = writer.records, writer.bad_rows.count
+            self.staged.results.append(file.result(records=records, bad_rows=bad_rows or None))
+            self.staged.files.append(
+                LoadedFile(file.location, info.generation, info.size, file.crc32c, info.created, records, bad_rows)
+            )
+        else:
+            self.staged.results.append(file.result())

@@ -1,0 +1,26 @@
+"""The options of a destination that is a database's table."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from bucketline.core.options import COMMON, Options
+from bucketline.destinations.options import LoadOptions
+from bucketline.transforms.options import LINEAGE, FieldOptions
+
+SOURCE_FILE = LINEAGE[0]
+"""The column that says which file a row came from."""
+
+
+class TableOptions(Options):
+    """Which table is meant."""
+
+    heading = "the destination"
+
+    table: Annotated[str | None, COMMON] = Field(
+        default=None, description="The table, as NAME or SCHEMA.NAME, if dest is a database."
+    )
+
+
+class SqlOptions(TableOptions, FieldOptions, LoadOptions):
+    pass

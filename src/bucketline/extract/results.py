@@ -1,0 +1,29 @@
+"""What became of one file."""
+
+import logging
+
+from bucketline.core.errors import BucketlineError, failure_log
+from bucketline.core.results import Failure, Result
+
+log = logging.getLogger(__name__)
+
+
+class FileResult(Result):
+    location: str
+    generation: int
+    records: int | None = None
+    bad_rows: int | None = None
+    error: Failure | None = None
+    notes: list[str] | None = None
+
+    @classmethod
+    def failed(cls, location: str, generation: int, error: BucketlineError) -> "FileResult":
+        return cls(location=location, generation=generation, error=Failure.of(error))
+
+
+def announce(file: FileResult) -> None:
+    """Tell the user what there is to say about one file."""
+    for note in file.notes or ():
+        log.info("%s: %s", file.location, note)
+    if file.error:
+        failure_log.error("%s", file.error.message)

@@ -1,0 +1,92 @@
+"""A run among the others that share its ledger: its sync, and whether their entries put its loads out of date."""
+
+import hashlib
+import uuid
+
+import msgspec
+
+from bucketline.destinations.load import Staged
+from bucketline.ingestion.options import PlanOptions
+from bucketline.ingestion.selection import mode_of
+from bucketline.ledger.entries import Claim, Feed, Forget, Moved, SyncEnd, Void
+from bucketline.ledger.ledger import Ledger
+from bucketline.sources.base import Source
+
+_SHAPING_OPTIONS = (
+    "fields",
+    "date_order",
+    "decimal_mark",
+    "null_values",
+    "timezone",
+    "lineage",
+    "columns",
+    "skip_lines",
+    "sheet",
+    "record_path",
+    "infer_types",
+)
+"""The options that shape records. Their order is part of the digest that ledgers hold."""
+
+
+class FeedState:
+    def __init__(self, options: PlanOptions, source: Source, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self._state = ledger.state
+        self._merges = options.write == "merge"
+        self._intent = options.intent.write_id if options.intent else uuid.uuid4().hex
+        self.mode = mode_of(source, options)
+        self.replaces = options.write == "replace"
+        self.feed = Feed(
+            source.address.url,
+            self.mode,
+            options.pick or "last_modified",
+            _digest(options),
+            include=list(options.include),
+            exclude=list(options.exclude),
+            records_passed_over=True,
+        )
+        # Any later sync is one to take part in, even if it ends meanwhile: overlapping runs share one.
+        ended = self._state.ended_syncs.values()
+        self._finished_syncs = {each.sync for each in ended if each.intent != self._intent}
+
+    @property
+    def latest(self) -> Feed | None:
+        """That of the source's latest claim."""
+        return self._state.feeds.get(self.feed.source)
+
+    def start_attempt(self) -> None:
+        """Everything that the ledger says at this moment is older than the listing that follows."""
+        self._ledger.concurrent_events.clear()
+        if self.mode == "all":
+            unfinished = self.latest.sync if self.latest and self.latest.sync not in self._finished_syncs else None
+            self.feed.sync = unfinished or self._intent
+
+    def conflicts_with(self, staged: Staged) -> bool:
+        """Whether what others have recorded since the attempt started puts this load out of date."""
+        rivals = [event for event in self._ledger.concurrent_events if isinstance(event, Claim)]
+        # Another run's file may be more recent than these, and must then stand.
+        if rivals and (self.mode == "last_unprocess" or self._merges):
+            return True
+        if any(each.feed.source == self.feed.source and each.feed.sync != self.feed.sync for each in rivals):
+            return True
+        return staged.contradicts(self._state.types) or self.others_touched({file.location for file in staged.files})
+
+    def others_touched(self, locations: set[str]) -> bool:
+        return any(
+            isinstance(event, Forget | Void | Moved)
+            or (isinstance(event, Claim) and any(file.location in locations for file in event.files))
+            for event in self._ledger.concurrent_events
+        )
+
+    def end_sync(self) -> None:
+        source, sync = self.feed.source, self.feed.sync
+        if sync:
+            self._ledger.append(
+                SyncEnd(source, sync, self._intent), unless=lambda: self._state.open_sync(source) != sync
+            )
+
+
+def _digest(options: PlanOptions) -> str:
+    given = options.model_dump(mode="json", include=set(_SHAPING_OPTIONS), exclude_defaults=True)
+    shaping = msgspec.json.encode({name: given[name] for name in _SHAPING_OPTIONS if name in given})
+    return hashlib.sha256(shaping).hexdigest()[:16]
