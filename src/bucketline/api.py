@@ -16,10 +16,11 @@ if TYPE_CHECKING:
     from bucketline.core.errors import BucketlineError, UsageError
     from bucketline.core.results import Failure
     from bucketline.emulator.emulator import Emulator
+    from bucketline.extract.results import FileResult
     from bucketline.formats.registry import PluginFormat
     from bucketline.ingestion.inspect import InspectedField, InspectResult
     from bucketline.ingestion.options import MoveTo
-    from bucketline.ingestion.results import FileResult, IngestResult, ObjectResult
+    from bucketline.ingestion.results import IngestResult, ObjectResult
     from bucketline.ingestion.status import ResetResult, StatusResult
     from bucketline.objects.bulk import ObjectFailure
     from bucketline.objects.compose import ComposeResult
@@ -112,25 +113,19 @@ def ingest(
     source: str | Path | Location | Mapping[str, Any],
     dest: str | Path | Location | Mapping[str, Any],
     *,
-    output_format: Literal["jsonl", "jsonl.gz", "parquet"] | PluginFormat = "jsonl",
-    write: Literal["append", "replace_file", "replace", "merge"] | None = None,
-    bad_rows: str | Path | Location | Mapping[str, Any] | None = None,
-    after: str | MoveTo | Mapping[str, Any] | None = None,
     dry_run: bool = False,
     watch: float | str | timedelta | None = None,
     mode: Literal["last_unprocess", "all_unprocess", "all"] | None = None,
     include: Sequence[str] | str = (),
+    after: str | MoveTo | Mapping[str, Any] | None = None,
+    output_format: Literal["jsonl", "jsonl.gz", "parquet"] | PluginFormat = "jsonl",
     partition_by: Sequence[str] | str = (),
     record_path: str | None = None,
     fields: Sequence[FieldSpec | Mapping[str, Any] | str] | Mapping[str, str | Mapping[str, Any] | None] = (),
-    table: str | None = None,
+    write: Literal["append", "replace_file", "replace", "merge"] | None = None,
+    bad_rows: str | Path | Location | Mapping[str, Any] | None = None,
     credentials: Credentials | Mapping[str, Any] | str | Path | None = None,
-    object_prefix: str = "",
-    batch_size: int | None = None,
-    object_size: int | str = "128MB",
-    primary_key: Sequence[str] | str = (),
-    infer_types: bool = False,
-    max_bad_rows: str | int | None = None,
+    table: str | None = None,
     baseline: bool = False,
     load_files: int = 5000,
     load_size: int | str = "1GB",
@@ -138,6 +133,9 @@ def ingest(
     pick: Literal["last_modified", "name"] | None = None,
     min_age: float | str | timedelta = 0,
     exclude: Sequence[str] | str = (),
+    object_prefix: str = "",
+    batch_size: int | None = None,
+    object_size: int | str = "128MB",
     format: Literal["csv", "json", "ndjson", "xml", "xlsx", "parquet", "avro", "jsonl", "tsv"]
     | PluginFormat
     | None = None,
@@ -158,7 +156,11 @@ def ingest(
     null_values: Sequence[str] = (),
     timezone: str | None = None,
     lineage: bool = False,
+    dest_options: Mapping[str, str] | Sequence[str] = (),
     state: str | Path | Location | Mapping[str, Any] | None = None,
+    primary_key: Sequence[str] | str = (),
+    infer_types: bool = False,
+    max_bad_rows: str | int | None = None,
     roles: Sequence[str] | str = (),
     scheduler: str | None = None,
     send_credentials: bool = False,
@@ -179,13 +181,6 @@ def ingest(
         source: An exact key, a folder or a pattern, in a bucket or on disk.
         dest: The folder that receives the records, in a bucket or on disk, or a database: duckdb:///FILE,
             sqlite:///FILE or postgresql://USER@HOST/NAME.
-        output_format: The format of the objects that are written. A plugin may add others.
-        write: What becomes of earlier rows: append keeps them, replace_file replaces those of a file's earlier
-            version, replace all of them, and merge those with the same key. A folder takes only append. Without it,
-            new files are appended and a loaded file that has changed fails.
-        bad_rows: A folder for rows that do not fit, or a table if dest is a database, so that the rest of their
-            file loads.
-        after: Delete or archive each file once it is loaded.
         dry_run: Show what would be loaded, and change nothing.
         watch: Look for new files again after each such wait, until stopped.
         mode: last_unprocess loads the most recent match, all_unprocess every match not loaded yet, and all every
@@ -193,20 +188,20 @@ def ingest(
             asks for a mode rather than pass a new file over.
         include: Take only these masks, relative to the source's folder. Repeat it, or separate masks with ;. A mask
             such as _*.csv takes names that are otherwise left out as not data, and ** takes them all.
+        after: Delete or archive each file once it is loaded.
+        output_format: The format of the objects that are written. A plugin may add others.
         partition_by: Sort records into Hive folders: by a field (country), by the year, month, day or hour of a
             time field (dt=created_at:day), or of the load time (dt=:day). Repeat it for more levels.
         record_path: Where the records are: an array in a JSON object (data.items), or an XML element.
         fields: Keep only these fields, each renamed and typed as NAME=PATH:TYPE. Add :required, :optional or
             :default=VALUE.
-        table: The table, as NAME or SCHEMA.NAME, if dest is a database.
+        write: What becomes of earlier rows: append keeps them, replace_file replaces those of a file's earlier
+            version, replace all of them, and merge those with the same key. A folder takes only append. Without it,
+            new files are appended and a loaded file that has changed fails.
+        bad_rows: A folder for rows that do not fit, or a table if dest is a database, so that the rest of their
+            file loads.
         credentials: A credentials file. Without one, Application Default Credentials are used.
-        object_prefix: Text that starts each object's name within the destination.
-        batch_size: The most records in one object.
-        object_size: Start a new object after about this many bytes, before compression.
-        primary_key: The columns that identify a row for merge, repeated or separated by commas.
-        infer_types: Type a text column if no value in the load would change, and keep that choice.
-        max_bad_rows: Fail a file with more bad rows than this number, or this share of its rows. The default allows
-            10 rows or 10%, whichever is more.
+        table: The table, as NAME or SCHEMA.NAME, if dest is a database.
         baseline: Mark the files that are there now as loaded, and load nothing.
         load_files: The most files that are committed together.
         load_size: The most source bytes that are committed together.
@@ -215,6 +210,9 @@ def ingest(
             numbers in the names contradict it.
         min_age: Leave files written less than this long ago for a later run.
         exclude: Leave out these masks, even if they are included.
+        object_prefix: Text that starts each object's name within the destination.
+        batch_size: The most records in one object.
+        object_size: Start a new object after about this many bytes, before compression.
         format: The format inside any gzip, zip or PGP wrapper. A plugin may add others. Detected from content if
             not set.
         delimiter: The CSV delimiter: one character, or comma, semicolon, tab, pipe or space. Detected if not set.
@@ -235,7 +233,12 @@ def ingest(
         null_values: Text, such as NA, that means no value in a typed field other than a string.
         timezone: The zone, such as Europe/Berlin or UTC, of datetime fields whose values name none.
         lineage: Add _source_file, _source_generation and _source_row to each record, and _source_member in a zip.
+        dest_options: The settings of a destination that another package adds.
         state: A folder for the ledger, in place of the destination.
+        primary_key: The columns that identify a row for merge, repeated or separated by commas.
+        infer_types: Type a text column if no value in the load would change, and keep that choice.
+        max_bad_rows: Fail a file with more bad rows than this number, or this share of its rows. The default allows
+            10 rows or 10%, whichever is more.
         roles: Use only workers that declare all of these as Dask resources.
         scheduler: Do the work on the Dask cluster with this scheduler, such as tcp://host:8786.
         send_credentials: Send your credentials and PGP key to the workers, which otherwise use their own.
@@ -894,12 +897,13 @@ def status(
     *,
     mode: Literal["last_unprocess", "all_unprocess", "all"] | None = None,
     include: Sequence[str] | str = (),
-    table: str | None = None,
     credentials: Credentials | Mapping[str, Any] | str | Path | None = None,
+    table: str | None = None,
     limit: int = 1000,
     pick: Literal["last_modified", "name"] | None = None,
     min_age: float | str | timedelta = 0,
     exclude: Sequence[str] | str = (),
+    dest_options: Mapping[str, str] | Sequence[str] = (),
     state: str | Path | Location | Mapping[str, Any] | None = None,
     connection: Connection | Mapping[str, Any] | None = None,
     impersonate: str | None = None,
@@ -916,12 +920,13 @@ def status(
     *,
     mode: Literal["last_unprocess", "all_unprocess", "all"] | None = None,
     include: Sequence[str] | str = (),
-    table: str | None = None,
     credentials: Credentials | Mapping[str, Any] | str | Path | None = None,
+    table: str | None = None,
     limit: int = 1000,
     pick: Literal["last_modified", "name"] | None = None,
     min_age: float | str | timedelta = 0,
     exclude: Sequence[str] | str = (),
+    dest_options: Mapping[str, str] | Sequence[str] = (),
     state: str | Path | Location | Mapping[str, Any] | None = None,
     connection: Connection | Mapping[str, Any] | None = None,
     impersonate: str | None = None,
@@ -937,12 +942,13 @@ def status(  # type: ignore[misc]
     *,
     mode: Literal["last_unprocess", "all_unprocess", "all"] | None = None,
     include: Sequence[str] | str = (),
-    table: str | None = None,
     credentials: Credentials | Mapping[str, Any] | str | Path | None = None,
+    table: str | None = None,
     limit: int = 1000,
     pick: Literal["last_modified", "name"] | None = None,
     min_age: float | str | timedelta = 0,
     exclude: Sequence[str] | str = (),
+    dest_options: Mapping[str, str] | Sequence[str] = (),
     state: str | Path | Location | Mapping[str, Any] | None = None,
     connection: Connection | Mapping[str, Any] | None = None,
     impersonate: str | None = None,
@@ -962,13 +968,14 @@ def status(  # type: ignore[misc]
             asks for a mode rather than pass a new file over.
         include: Take only these masks, relative to the source's folder. Repeat it, or separate masks with ;. A mask
             such as _*.csv takes names that are otherwise left out as not data, and ** takes them all.
-        table: The table, as NAME or SCHEMA.NAME, if dest is a database.
         credentials: A credentials file. Without one, Application Default Credentials are used.
+        table: The table, as NAME or SCHEMA.NAME, if dest is a database.
         limit: The most files to list of each kind. The counts cover all.
         pick: What makes a file more recent: its write time, or its name. The default is the write time, unless the
             numbers in the names contradict it.
         min_age: Leave files written less than this long ago for a later run.
         exclude: Leave out these masks, even if they are included.
+        dest_options: The settings of a destination that another package adds.
         state: A folder for the ledger, in place of the destination.
         connection: The connection that plain keys are in.
         impersonate: A service account to act as.
@@ -986,8 +993,9 @@ def reset(
     *,
     all: bool = False,
     yes: bool = False,
-    table: str | None = None,
     credentials: Credentials | Mapping[str, Any] | str | Path | None = None,
+    table: str | None = None,
+    dest_options: Mapping[str, str] | Sequence[str] = (),
     state: str | Path | Location | Mapping[str, Any] | None = None,
     connection: Connection | Mapping[str, Any] | None = None,
     impersonate: str | None = None,
@@ -1006,8 +1014,9 @@ def reset(
         file: The source file to forget.
         all: Forget every file.
         yes: Do it. Without this, only show what would be forgotten.
-        table: The table, as NAME or SCHEMA.NAME, if dest is a database.
         credentials: A credentials file. Without one, Application Default Credentials are used.
+        table: The table, as NAME or SCHEMA.NAME, if dest is a database.
+        dest_options: The settings of a destination that another package adds.
         state: A folder for the ledger, in place of the destination.
         connection: The connection that plain keys are in.
         impersonate: A service account to act as.
@@ -1327,7 +1336,7 @@ _HOMES = {
     "Emulator": "bucketline.emulator.emulator:Emulator",
     "Failure": "bucketline.core.results:Failure",
     "FieldSpec": "bucketline.transforms.options:FieldSpec",
-    "FileResult": "bucketline.ingestion.results:FileResult",
+    "FileResult": "bucketline.extract.results:FileResult",
     "Finding": "bucketline.pipeline.check.check:Finding",
     "GetResult": "bucketline.objects.get:GetResult",
     "IngestResult": "bucketline.ingestion.results:IngestResult",
