@@ -206,7 +206,7 @@ def test_stopping_ends_gpg(sender, calls):
 KILLED_WHILE_READING = """
 import os, sys
 from bucketline.extract.options import ReadingOptions
-from bucketline.formats.reader import Reader
+from bucketline.extract.reader import Reader
 
 for batch in Reader(ReadingOptions(pgp_key=os.environ["KEY"])).read(sys.stdin.buffer, "f.pgp"):
     os.killpg(0, 9)

@@ -114,12 +114,12 @@ def test_a_file_that_two_formats_claim_needs_the_option(run, tmp_path):
     assert records(run("read", "f.both", "--format", "words")) == RECORDS
 
 
-def test_a_small_file_of_a_plugin_is_data_and_has_markers_of_its_own(run, tmp_path):
+def test_a_plugins_newest_file_is_not_taken_for_a_marker_and_its_marker_is(run, tmp_path):
     (tmp_path / "in").mkdir()
-    for name, text in {"a.csv": "n\n1\n", "a.words": WORDS, "b.words": WORDS, "b.done": "ok"}.items():
+    for name, text in {"b.csv": "n\n1\n", "b.words": WORDS, "b.done": "ok"}.items():
         (tmp_path / "in" / name).write_text(text)
-    assert run("ingest", "in/", "out/").code == 0
-    assert len(records(run("read", "out/"))) == 5
+    assert run("ingest", "in/", "out/", "--mode", "last_unprocess").code == 0
+    assert records(run("read", "out/")) == RECORDS
 
 
 @pytest.mark.parametrize("target", ["extra:Words", "extra:Absent", "extra:WordEncoder"])

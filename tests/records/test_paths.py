@@ -127,5 +127,13 @@ def test_a_name_with_dots_matches_whatever_its_case(tmp_path):
     assert read("<f><A.B><n>1</n></A.B></f>", "f.xml", record_path="a.b").records == [{"n": "1"}]
 
 
+def test_an_exact_path_wins_over_a_similar_name_with_dots(tmp_path):
+    record = json.dumps({"A.B": [{"v": "flat"}], "a": {"b": [{"v": "nested"}]}})
+    assert read(record, "f.json", record_path="a.b").records == [{"v": "nested"}]
+    record = json.dumps({"A.B": "flat", "a": {"b": "nested"}})
+    assert read(record, "f.json", fields={"v": "a.b"}).records == [{"v": "nested"}]
+    assert partition_of("f.json", record, "a.b", tmp_path) == "nested"
+
+
 def test_a_day_without_records_matches_its_root_whatever_the_case():
     assert read("<Orders><day>1</day></Orders>", "f.xml", record_path="/orders/order").records == []

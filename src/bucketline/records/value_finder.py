@@ -29,10 +29,12 @@ def _descend(value: Raw, steps: Steps) -> bytes:
                 value = _array(value)[step]
             except (msgspec.DecodeError, IndexError):
                 return MISSING
-        elif (name := match_name(str(step), fields := members(value))) is None:
-            return MISSING
-        else:
+        elif step in (fields := members(value)):
+            value = fields[str(step)]
+        elif (name := match_name(str(step), fields)) is not None:
             value = fields[name]
+        else:
+            return MISSING
     return bytes(value)
 
 
@@ -43,8 +45,9 @@ class ValueFinder:
         """With `exactly`, only a top-level field of that very name counts."""
         self.field = field
         first, *rest = parse_path(field) or [field]
+        self._first, self._rest = str(first), tuple(rest)
         # A header such as `address.city` is one name, and needs no quotes.
-        self._readings: dict[str, Steps] = {} if exactly else {field: (), str(first): tuple(rest)}
+        self._readings: dict[str, Steps] = {} if exactly else {field: (), self._first: self._rest}
 
     def _start(self, names: Collection[str]) -> tuple[str | None, Steps]:
         """The top-level name, and the steps that lead on from it."""
@@ -57,6 +60,8 @@ class ValueFinder:
         """`MISSING` if the record lacks the field."""
         if (value := fields.get(self.field)) is not None:
             return bytes(value)
+        if self._rest and self._first in fields and (found := _descend(fields[self._first], self._rest)):
+            return found
         name, rest = self._start(fields)
         return MISSING if name is None else _descend(fields[name], rest)
 

@@ -101,7 +101,9 @@ class ColumnFinder:
         self._reach(1)
         values, reasons = self._in_column(records, records.column(steps[0]), 1)
         if flat is not None:
-            values = as_json(pc.coalesce(flat.storage, values.storage))
+            is_path_exact = self._text not in records.names and steps[0] in records.names
+            first, second = (values, flat) if is_path_exact else (flat, values)
+            values = as_json(pc.coalesce(first.storage, second.storage))
         return values, reasons
 
     def problem(self) -> str | None:

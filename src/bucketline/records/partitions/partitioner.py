@@ -60,8 +60,8 @@ class Partitioner:
         folders: dict[tuple[bytes, ...], str] = {}
         reasons: dict[int, str] = {}
         now = load_time.astimezone(UTC).isoformat()
-        for index, values in enumerate(self._values(batch, reasons)):
-            if values is None:
+        for index, values in enumerate(zip(*self._columns(batch, reasons), strict=True)):
+            if index in reasons:
                 continue
             try:
                 if values not in folders:
@@ -83,20 +83,19 @@ class Partitioner:
                 table = table.drop_columns(level.name)
         return table
 
-    def _values(self, batch: Batch, reasons: dict[int, str]) -> Iterator[tuple[bytes, ...] | None]:
-        """What the finders find in each record. Where a name is ambiguous, that is None, and `reasons` says so."""
-        if isinstance(batch, TableBatch):
-            yield from zip(*self._columns(batch), strict=True)
-            return
-        finders = [finder.in_record for finder in self._finders.values()]
-        for index, fields in enumerate(map(members, batch.lines)):
-            try:
-                yield tuple([find(fields) for find in finders])
-            except BadData as ambiguous:
-                reasons[index] = str(ambiguous)
-                yield None
-
-    def _columns(self, batch: TableBatch) -> list[list[bytes]]:
+    def _columns(self, batch: Batch, reasons: dict[int, str]) -> list[list[bytes]]:
+        """What each finder finds. A JSON record in which a name is ambiguous is added to `reasons`."""
+        if not isinstance(batch, TableBatch):
+            columns: list[list[bytes]] = [[] for _ in self._finders]
+            pairs = list(zip(columns, self._finders.values(), strict=True))
+            for fields in map(members, batch.lines):
+                for column, finder in pairs:
+                    try:
+                        column.append(finder.in_record(fields))
+                    except BadData as ambiguous:
+                        reasons[len(column)] = str(ambiguous)
+                        column.append(MISSING)
+            return columns
         found = {field: finder.in_table(batch) for field, finder in self._finders.items()}
         for field in self._sources:
             if found[field] is None:
