@@ -3,11 +3,12 @@
 import re
 import signal
 import subprocess
+import threading
 from contextlib import suppress
 
 import pytest
 
-from tests.sinks.support import events, ndjson, numbers_in, outbox, read_until, records_on_disk, send
+from tests.sinks.support import events, lines_to_resend, ndjson, numbers_in, outbox, read_until, records_on_disk, send
 from tests.support import wait_until
 
 DEST = "gs://lake/events/"
@@ -108,3 +109,35 @@ def test_a_wait_for_room_ends_and_says_where_to_go_on(gcs, cli, small_disk, star
     assert cli("write", DEST, "--outbox", box, stdin=rest).code == 0
     assert numbers_in(gcs) == list(range(20_000))
     assert outbox(outbox=box).entries == []
+
+
+def test_a_partitioned_loss_names_its_lines_and_is_small(gcs, cli, small_disk, tmp_path):
+    (tmp_path / "in").write_bytes(ndjson({"n": n, "p": n % 7, "padding": "x" * 1000} for n in range(6000)))
+    fault = gcs.fail("upload", times=None)
+    options = ["--outbox", small_disk("2m"), "--partition-by", "p"]
+    done = cli("write", DEST, "--file", "in", "--timeout", "2s", *options)
+    assert int(re.search(r"sent again: ([\d,]+)\.", done.stderr)[1].replace(",", "")) < 2000
+    fault.remove()
+    assert cli("write", DEST, *options, stdin=lines_to_resend(done.stderr, tmp_path / "in")).code == 0
+    assert numbers_in(gcs) == list(range(6000))
+
+
+@pytest.mark.parametrize("can_look", [True, False])
+def test_an_upload_from_memory_whose_reply_is_lost_is_not_called_lost(gcs, cli, small_disk, can_look):
+    process = cli.start("write", DEST, "--outbox", box := small_disk("2m"), "--batch-size", 5)
+    send(process, ndjson(events(5)))
+    wait_until(lambda: gcs.names("lake") and not records_on_disk(outbox=box))
+    fill(box.with_name("log"))
+    gcs.lose_reply("upload", times=None)
+    if not can_look:
+        gcs.fail("stat", status=403, times=None)
+    send(process, ndjson({"n": n, "padding": "x" * 200_000} for n in range(5, 10)))
+    wait_until(lambda: numbers_in(gcs) == list(range(10)))
+    for _ in range(2):
+        process.terminate()
+        threading.Event().wait(1.2)
+    said = process.communicate(timeout=60)[1].decode()
+    assert (process.returncode, "are lost" in said) == (0 if can_look else 1, False)
+    if not can_look:
+        name, line = re.search(r"if gs://lake/(\S+) holds .*? from line (\d+)\.", said).groups()
+        assert (len(gcs.get("lake", name).splitlines()), line) == (5, "11")

@@ -1,4 +1,6 @@
 import json
+import re
+import shlex
 import subprocess
 import sys
 import threading
@@ -58,3 +60,15 @@ class Gate:
 
     def open(self):
         self._open.set()
+
+
+def advised(text, action):
+    """The arguments of the command that a message gives for an action of `outbox`."""
+    return shlex.split(re.search(rf"`bucketline (outbox {action}[^`]*)`", str(text))[1])
+
+
+def lines_to_resend(text, path):
+    """What the first advice in a message selects from the input."""
+    advice = re.search(r"again from line ([\d,]+)\.|`(sed -n '[^']*')`", text)
+    command = shlex.split(advice[2]) if advice[2] else ["tail", "-n", "+" + advice[1].replace(",", "")]
+    return subprocess.run([*command, path], check=True, capture_output=True).stdout

@@ -182,3 +182,19 @@ def test_a_lost_reply_never_doubles_the_message_of_a_creator_only_role(gcs, tmp_
     assert result.refused + result.ignored == 1
     outbox("flush")
     assert gcs.names("lake") == ["k"]
+
+
+@pytest.mark.parametrize(
+    ("line", "options"),
+    [
+        ('{"k":"a","k":"b"}', {"key": "k"}),
+        ('{"k":"a","\\u006b":"b"}', {"key": "k"}),
+        ('{"k":1.0,"k":1.00}', {"key": "k"}),
+        ('{"o":{"k":"a"},"o":{"k":"b"}}', {"key": "o.k"}),
+        ('{"k":"a","v":1,"v":2}', {"key": "k", "body": "v"}),
+    ],
+)
+def test_a_key_or_body_with_two_values_is_a_bad_line(gcs, tmp_path, line, options):
+    (tmp_path / "in").write_text(line + '\n{"k":"c","k":"c","o":{"k":"c"},"v":1,"x":1,"x":2}\n')
+    result = write("gs://lake/", file=tmp_path / "in", **options)
+    assert (result.bad_lines, gcs.names("lake")) == (1, ["c"])

@@ -14,7 +14,19 @@ from itertools import count
 import pytest
 
 from bucketline.sinks.write import write
-from tests.sinks.support import Gate, events, ndjson, numbers_in, outbox, python, read_until, records_on_disk, send
+from tests.sinks.support import (
+    Gate,
+    advised,
+    events,
+    lines_to_resend,
+    ndjson,
+    numbers_in,
+    outbox,
+    python,
+    read_until,
+    records_on_disk,
+    send,
+)
 from tests.support import BUCKETLINE, wait_until
 
 DEST = "gs://lake/events/"
@@ -100,7 +112,7 @@ def test_the_timeout_ends_any_wait(gcs, cli, tmp_path, obstacle):
         source = ["--file", "pipe"] if obstacle == "named pipe" else []
         process = cli.start("write", DEST, "--outbox", "box", "--timeout", "500ms", *source)
         assert process.wait(timeout=40) == 1
-    read_until(process, "Raise the timeout")
+    read_until(process, "again from line 1." if obstacle == "quiet input" else "Raise the timeout")
 
 
 def test_records_that_a_locked_outbox_never_took_are_counted(gcs, cli, tmp_path):
@@ -135,3 +147,35 @@ closing.join()
 sys.exit(any(signal.getsignal(number) is not signal.SIG_DFL for number in (signal.SIGTERM, signal.SIGHUP)))
 """
     assert python(script) == 0
+
+
+@pytest.mark.parametrize("ending", ["signal", "timeout"])
+def test_a_file_that_is_read_in_part_has_no_bad_line_and_one_way_on(gcs, cli, tmp_path, ending):
+    (tmp_path / "in").write_bytes(ndjson({"n": n, "padding": "x" * 3000} for n in range(200)))
+    gcs.before("upload", callback=(gate := Gate()), times=None)
+    limit = ["--timeout", "1s"] if ending == "timeout" else []
+    process = cli.start("write", DEST, "--file", "in", "--batch-size", 5, "--outbox-limit", "100KB", *limit)
+    if ending == "signal":
+        wait_until(lambda: gate.held)
+        process.terminate()
+        gate.open()
+    said = process.communicate(timeout=60)[1].decode()
+    gate.open()
+    assert ("try again" in said, outbox().bad_line_files) == (False, [])
+    assert cli("write", DEST, stdin=lines_to_resend(said, tmp_path / "in")).code == 0
+    assert numbers_in(gcs) == list(range(200))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="relies on the size of a pipe")
+def test_a_write_that_has_to_be_ended_does_not_ask_to_be_run_again(gcs, cli, tmp_path):
+    (tmp_path / "in").write_bytes(ndjson(events(3)))
+    reading, writing = os.pipe()
+    os.write(writing, bytes(fcntl.fcntl(writing, fcntl.F_GETPIPE_SZ)))
+    words = [*BUCKETLINE, "write", DEST, "--file", tmp_path / "in", "--json", "--timeout", "2s"]
+    environment = os.environ | {"PYTHONUNBUFFERED": "1"}
+    done = subprocess.run(words, stdout=writing, stderr=subprocess.PIPE, text=True, env=environment, check=False)
+    for end in reading, writing:
+        os.close(end)
+    assert ("do not send it again" in done.stderr, "Run the command again" in done.stderr) == (True, False)
+    assert cli(*advised(done.stderr, "flush")).code == 0
+    assert numbers_in(gcs) == [0, 1, 2]

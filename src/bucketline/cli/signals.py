@@ -13,6 +13,7 @@ GRACE = 10.0
 """Seconds for work that has been told to stop. All work is safe against a kill, which is what follows."""
 
 _timers: list[threading.Timer] = []
+_advice: list[Callable[[], str]] = []
 
 
 @contextmanager
@@ -44,6 +45,7 @@ def interrupting() -> Iterator[None]:
         with handled([] if signal.getsignal(signal.SIGINT) is signal.SIG_IGN else [signal.SIGINT], interrupt):
             yield
     finally:
+        _advice.clear()
         while _timers:
             _timers.pop().cancel()
 
@@ -55,8 +57,14 @@ def end_after(seconds: float, cause: str) -> None:
     timer.start()
 
 
+def advise(advice: Callable[[], str]) -> None:
+    """For a command that must not simply be run again: what to say instead if it has to be ended."""
+    _advice.append(advice)
+
+
 def _end(cause: str) -> None:
-    message = f"{cause}, and the work did not stop within {GRACE:g} s. Run the command again to finish it."
+    advice = _advice[-1]() if _advice else "Run the command again to finish it."
+    message = f"{cause}, and the work did not stop within {GRACE:g} s. {advice}"
     # Standard error may be the very thing that is blocked.
     saying = threading.Thread(target=terminal.log.error, args=["%s", message], daemon=True)
     saying.start()

@@ -4,6 +4,7 @@ import signal
 import sys
 import threading
 import time
+from contextlib import suppress
 
 from bucketline.cli import signals, terminal
 from bucketline.cli.command import Command
@@ -45,7 +46,7 @@ def _write(options: WriteOptions) -> WriteResult:
         withdraw = work.on_stop(enforce)
         try:
             with signals.handled([signal.SIGINT], note):
-                return write_until(options, lambda: bool(received))
+                return write_until(options, lambda: bool(received), signals.advise)
         finally:
             withdraw()
             enforce()  # Printing the result can block too.
@@ -55,7 +56,8 @@ def _show_write(result: WriteResult) -> None:
     others = {"ignored": result.ignored, "waiting": result.waiting, "refused": result.refused}
     others["delivered from an earlier run"] = result.redelivered
     parts = [f"{counted(result.records, 'record')} taken", f"{counted(result.objects, 'object')} written"]
-    terminal.say(", ".join([*parts, *(f"{count:,} {what}" for what, count in others.items() if count)]) + ".")
+    with suppress(KeyboardInterrupt):  # The work is over, and must not be reported as one to run again.
+        terminal.say(", ".join([*parts, *(f"{count:,} {what}" for what, count in others.items() if count)]) + ".")
 
 
 def _outbox(options: OutboxOptions) -> OutboxResult:

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Sequence
+from itertools import chain
 
 from bucketline.outbox.pending import Draft, PendingWrite, Piece
 from bucketline.outbox.schema import ENTRY_OVERHEAD
@@ -55,7 +56,15 @@ class Backlog:
 
     def records(self) -> int:
         """Those of whole batches and messages that are nowhere but here."""
-        return sum(parcel.records - (parcel.draft.records if parcel.draft else 0) for parcel in self.parcels[:])
+        return sum(map(_unsaved, self.parcels[:]))
+
+    def rows(self) -> list[list[int]]:
+        """The numbers of those records in the input, for each write."""
+        return [[*chain(*parcel.rows)][-count:] for parcel in self.parcels[:] if (count := _unsaved(parcel))]
+
+
+def _unsaved(parcel: PendingWrite) -> int:
+    return parcel.records - (parcel.draft.records if parcel.draft else 0)
 
 
 def _weight(parcels: Sequence[PendingWrite]) -> int:

@@ -20,6 +20,11 @@ AMONG = "IN (SELECT value FROM json_each(?))"
 PARCEL_COLUMNS = "key, rule, write_id, millis, attributes, records, size, file, attempts"
 
 
+def for_destination(parameter: str) -> str:
+    """A condition that NULL makes true. An entry of an earlier format counts for every folder that it is in."""
+    return f"ifnull(ifnull(destination, substr(entries.key, 1, length({parameter}))) = {parameter}, 1)"
+
+
 def listed(values: Iterable[object]) -> str:
     """The parameter of AMONG."""
     return msgspec.json.encode(list(values)).decode()

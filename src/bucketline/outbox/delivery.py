@@ -4,22 +4,25 @@ import logging
 import threading
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from contextvars import copy_context
-from typing import get_args
+from typing import Literal, get_args
 
 from bucketline.core import deadline
 from bucketline.core.errors import (
+    AlreadyExists,
     AuthenticationFailed,
     BucketlineError,
     PermissionDenied,
     Stopped,
     Unavailable,
+    Unconfirmed,
     disk_error,
 )
 from bucketline.core.retry import backoff
-from bucketline.outbox.pending import Entry, PendingWrite
+from bucketline.outbox.pending import Entry, PendingWrite, created_millis
 from bucketline.storage.if_exists import IfExists, Write, Writer, Written
-from bucketline.storage.store import ABSENT, CHUNK_BYTES, Checksum, ObjectInfo, Store, holds
+from bucketline.storage.store import ABSENT, CHUNK_BYTES, Checksum, ObjectInfo, Store, find, holds
 
 Outcome = Written | BucketlineError
 
@@ -30,8 +33,13 @@ SECOND_CHANCE = 0.3
 """The pause before a write that was denied is tried once more, while later writes to its name still wait."""
 
 DENIALS = (PermissionDenied, AuthenticationFailed)
+NAME_TAKEN = (AlreadyExists, Unconfirmed)
 
 log = logging.getLogger(__name__)
+
+
+class _NewerObject(Exception):
+    """Passes through `Writer`, which would answer a taken name by trying again."""
 
 
 class Sender:
@@ -59,6 +67,10 @@ class Sender:
 
     def send(self, parcel: PendingWrite, *, before_attempt: Callable[[str], None] = lambda key: None) -> Written:
         def upload(key: str, generation: int) -> ObjectInfo:
+            if generation != ABSENT and parcel.as_of is not None:
+                holder = find(self._store, key)
+                if holder and created_millis(holder) > parcel.as_of:
+                    raise _NewerObject
             before_attempt(key)
             with parcel.open() as content:
                 return self._store.put(
@@ -70,12 +82,27 @@ class Sender:
                     unique=parcel.rule == "unique",
                 )
 
-        def has_content(info: ObjectInfo) -> bool:
-            return holds(self._store, info, parcel.size, lambda: _checksum(parcel))
-
         if parcel.rule == "unique":
             return Written(parcel.key, "created", upload(parcel.key, ABSENT))
-        return self._writers[parcel.rule].write(parcel.key, Write(parcel.intent, upload, has_content, parcel.is_new))
+        write = Write(parcel.intent, upload, lambda info: self._has_content(info, parcel), parcel.is_new)
+        try:
+            return self._writers[parcel.rule].write(parcel.key, write)
+        except _NewerObject:
+            raise AlreadyExists(
+                f"{self._store.url(parcel.key)} is newer than the write that an earlier run left for it, and stays."
+            ) from None
+
+    def look_for(self, parcel: PendingWrite) -> Written | Literal["absent", "unknown"]:
+        """What became of an attempt that got no answer."""
+        with suppress(BucketlineError, OSError):
+            if (info := find(self._store, parcel.key)) is None:
+                return "absent"
+            if (parcel.rule == "unique" or info.write_id == parcel.intent.write_id) and self._has_content(info, parcel):
+                return Written(parcel.key, "created", info)
+        return "unknown"
+
+    def _has_content(self, info: ObjectInfo, parcel: PendingWrite) -> bool:
+        return holds(self._store, info, parcel.size, lambda: _checksum(parcel))
 
 
 def _checksum(parcel: PendingWrite) -> str:

@@ -12,10 +12,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from bucketline.core import deadline
-from bucketline.core.errors import BucketlineError, DiskError, Stopped, Unavailable, disk_error
+from bucketline.core.errors import BucketlineError, DiskError, Stopped, Unavailable, Unconfirmed, disk_error
 from bucketline.outbox import space
 from bucketline.outbox.backlog import Backlog
-from bucketline.outbox.delivery import DENIALS, Outcome, Sender, UploadPool
+from bucketline.outbox.delivery import DENIALS, NAME_TAKEN, Outcome, Sender, UploadPool
 from bucketline.outbox.lease import Lease
 from bucketline.outbox.pending import Entry, PendingWrite, Piece
 from bucketline.outbox.refusals import ORDERED_RULES, left_for, retry_refused, retry_refused_before
@@ -43,8 +43,8 @@ class Dispatcher:
         tally: DeliveryStats,
         *,
         concurrency: int,
-        folder: str | None,
         keep_refused: bool,
+        replace_newer: bool,
         on_outcome: Callable[[PendingWrite, Outcome], None],
     ) -> None:
         self.backlog = Backlog()
@@ -56,12 +56,16 @@ class Dispatcher:
         self.disk_fault: DiskError | None = None
         self.dead_end: BucketlineError | None = None
         """The refusal of a write that the disk has no room to keep."""
+        self.in_doubt: PendingWrite | None = None
+        """A write that was sent from memory, and may have landed although no answer came."""
+        self.room = space.room(holding.database.folder)
         self.crash: Exception | None = None
         self.is_closing = self.must_retry = False
         self._holding = holding
         self._sender = sender
         self._tally = tally
-        self._folder = folder
+        self._folder = holding.destination
+        self._replace_newer = replace_newer
         self._keep_refused = keep_refused
         self._on_outcome = on_outcome
         self._window = 3 * concurrency
@@ -106,6 +110,7 @@ class Dispatcher:
             self.crew.stop()
             with suppress(Stopped), deadline.within(LAST_LOCK_WAIT, detached=True):
                 self._round()
+            self._look_once_more()
             self._count_what_is_left()
         except Exception as crash:
             self.crash = crash
@@ -143,6 +148,8 @@ class Dispatcher:
             self._said_full = True
             log.warning("%s Writing waits for room.", fault)
         self.disk_fault = fault
+        with suppress(OSError):  # The next commit meets the same fault.
+            self.room = space.room(self._holding.database.folder)
 
     def _commit(self, writes: Sequence[PendingWrite | Piece], outcomes: list[tuple[Entry, Outcome]], most: int) -> None:
         holding = self._holding
@@ -154,7 +161,9 @@ class Dispatcher:
                 retry_refused_before(holding.database, holding.route, holding.namespace, keys)
             holding.insert(parcels)
             drafts = holding.append(pieces)
-            entries = [] if self.is_closing else holding.take(min(most, self._window - self.taken + len(outcomes)))
+            holding.pass_on_times([(entry, outcome) for entry, outcome in outcomes if isinstance(outcome, Written)])
+            wanted = min(most, self._window - self.taken + len(outcomes))
+            entries = [] if self.is_closing else holding.take(wanted, replace_newer=self._replace_newer)
             standing = holding.standing()
         self.taken += len(entries) - len(outcomes)
         self.crew.give(entries)
@@ -186,7 +195,7 @@ class Dispatcher:
                 continue
             if self._folder is not None and entry.parcel.rule in ORDERED_RULES and isinstance(outcome, DENIALS):
                 held_back |= dict.fromkeys(self._holding.refuse_those_behind(entry, str(outcome)), outcome)
-            self._holding.refuse(entry, str(outcome))
+            self._holding.refuse(entry, str(outcome), name_taken=isinstance(outcome, NAME_TAKEN))
         return spent, held_back
 
     def _go_round_the_disk(self) -> None:
@@ -201,7 +210,7 @@ class Dispatcher:
         elif self._holding.has_entry_for(parcel.key):
             self.dead_end = self._tally.refusals.last
             return
-        elif isinstance(outcome := self._sender.attempt(parcel), Written):
+        elif isinstance(outcome := self._send_from_memory(parcel), Written):
             self._refusals_from_memory, self.last_delivery = 0, time.monotonic()
             self._on_outcome(parcel, outcome)
             self.backlog.settle([parcel], [], {})
@@ -213,6 +222,30 @@ class Dispatcher:
         if file and not (self.backlog.parcels and self.backlog.parcels[0].content == file):
             file.unlink(missing_ok=True)
         self.wake.set()
+
+    def _send_from_memory(self, parcel: PendingWrite) -> Outcome:
+        before, self.in_doubt = self.in_doubt, parcel
+        outcome = self._sender.attempt(parcel)
+        if not isinstance(outcome, Unavailable | Unconfirmed):
+            self.in_doubt = before
+        elif isinstance(found := self._sender.look_for(parcel), Written):
+            return found
+        elif found == "absent":
+            self.in_doubt = None
+        return outcome
+
+    def _look_once_more(self) -> None:
+        """An upload that was cut off may yet land, so only finding its object ends the doubt."""
+        parcel = self.in_doubt
+        if not (parcel and self.backlog.parcels and self.backlog.parcels[0] is parcel):
+            self.in_doubt = None
+            return
+        with deadline.within(LAST_LOCK_WAIT, detached=True):
+            found = self._sender.look_for(parcel)
+        if isinstance(found, Written):
+            self.in_doubt = None
+            self._on_outcome(parcel, found)
+            self.backlog.settle([parcel], [], {})
 
     def _look_around(self) -> None:
         tally, database = self._tally, self._holding.database
@@ -240,7 +273,7 @@ class Dispatcher:
     def _retry_refused(self) -> None:
         if self._folder is not None:
             self._tally.refusals.retried()
-            retry_refused(self._holding.database, [self._holding.route], self._folder)
+            retry_refused(self._holding.database, [self._holding.route], self._folder, is_flush=False)
 
     def _count(self, entry: Entry, outcome: Outcome) -> None:
         tally = self._tally
@@ -251,11 +284,13 @@ class Dispatcher:
             tally.refusals.resolve(entry.id)
         elif entry.is_own and not self._keep_refused:
             tally.refusals.withdraw(outcome)
+        elif entry.is_elsewhere:
+            log.warning("%s That write of another run is kept in the outbox as entry %d.", outcome, entry.id)
         elif tally.refusals.add(entry.id, outcome) and tally.refusals.count <= LOGGED_REFUSALS:
             log.warning("%s The write is kept in the outbox as entry %d.", outcome, entry.id)
 
     def _count_what_is_left(self) -> None:
         tally, holding = self._tally, self._holding
-        tally.waiting = holding.count()
+        tally.waiting, tally.has_own_entries = holding.count(), holding.has_own_entries()
         if self._folder is not None:
             tally.refused, tally.under_other_credentials = left_for(holding.database, holding.namespace, self._folder)

@@ -1,6 +1,7 @@
 """What one running writer does to its entries: storing, taking and settling them."""
 
 import secrets
+import time
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
@@ -12,10 +13,11 @@ import msgspec
 
 from bucketline.core import disk
 from bucketline.outbox import space
-from bucketline.outbox.database import AMONG, PARCEL_COLUMNS, Database, listed
+from bucketline.outbox.database import AMONG, PARCEL_COLUMNS, Database, for_destination, listed
 from bucketline.outbox.forks import hold_lock
-from bucketline.outbox.pending import Draft, Entry, PendingWrite, Piece
+from bucketline.outbox.pending import Draft, Entry, PendingWrite, Piece, created_millis
 from bucketline.outbox.schema import ENTRY_OVERHEAD, explained, private_opener
+from bucketline.storage.if_exists import Written
 from bucketline.storage.reference import StoreRef
 
 INLINE_BYTES = 64 << 10
@@ -36,7 +38,8 @@ class Lease:
     The lock on its file, which the system lifts however the process ends, tells the others that it is alive.
     """
 
-    def __init__(self, outbox: Path, route: StoreRef) -> None:
+    def __init__(self, outbox: Path, route: StoreRef, destination: str | None) -> None:
+        self.destination = destination
         self.database = database = Database(outbox)
         self.namespace = route.namespace
         description = msgspec.json.encode(route, order="sorted")
@@ -90,7 +93,7 @@ class Lease:
     def insert(self, parcels: Sequence[PendingWrite], state: str = "ready") -> list[int]:
         if drafts := [parcel.draft.entry for parcel in parcels if parcel.draft]:
             self.database.run(f"DELETE FROM entries WHERE id {AMONG}", listed(drafts))
-        columns = f"route, namespace, author, holder, state, {PARCEL_COLUMNS}"
+        columns = f"route, namespace, author, holder, state, destination, as_of, {PARCEL_COLUMNS}"
         ids = self._insert(f"entries ({columns})", [self._row(parcel, state) for parcel in parcels])
         contents = ((number, parcel.content) for number, parcel in zip(ids, parcels, strict=True) if parcel.size)
         self._add_content([(number, b"".join(each)) for number, each in contents if not isinstance(each, Path)])
@@ -134,28 +137,33 @@ class Lease:
     def _row(self, parcel: PendingWrite, state: str) -> tuple[object, ...]:
         return (
             *(self.route, self.namespace, self._writer, self._writer, state),
+            parcel.key if self.destination is None else self.destination,
+            time.time_ns() // 1_000_000,
             *(parcel.key, parcel.rule, parcel.intent.write_id, parcel.intent.millis),
             *(msgspec.json.encode(parcel.attributes), parcel.records, parcel.size),
             parcel.content.name if isinstance(parcel.content, Path) else None,
             int(not parcel.is_new),
         )
 
-    def take(self, count: int) -> list[Entry]:
+    def take(self, count: int, *, replace_newer: bool) -> list[Entry]:
         """The oldest entries that may be sent. That they may have landed is on disk before any is."""
         rows = self.database.run(
-            "SELECT entries.id, author FROM json_each(?1) AS writer CROSS JOIN entries WHERE entries.id IN ("
+            f"SELECT entries.id, author = ?4, NOT {for_destination('?5')}, ifnull(as_of, millis) "
+            "FROM json_each(?1) AS writer CROSS JOIN entries WHERE entries.id IN ("
             "SELECT id FROM entries WHERE holder IS writer.value AND route = ?2 AND state = 'ready' "
             "ORDER BY id LIMIT ?3) ORDER BY 1 LIMIT ?3",
-            *(self._holders(), self.route, count),
+            *(self._holders(), self.route, count, self._writer, self.destination),
         )
-        if not (ids := [number for number, _ in rows]):
+        if not (ids := [number for number, *_ in rows]):
             return []
         parcels = self.database.parcels(ids)
         self.database.run(
             f"UPDATE entries SET state = 'sending', holder = ?, attempts = attempts + 1 WHERE id {AMONG}",
             *(self._writer, listed(ids)),
         )
-        return [Entry(number, parcels[number], author == self._writer) for number, author in rows]
+        for number, is_own, _, as_of in rows:
+            parcels[number].as_of = None if is_own or replace_newer else as_of
+        return [Entry(number, parcels[number], bool(own), bool(elsewhere)) for number, own, elsewhere, _ in rows]
 
     def _holders(self) -> str:
         return listed([self._writer, None, *self.database.ended])
@@ -173,15 +181,34 @@ class Lease:
         )
         self.database.run(f"DELETE FROM entries WHERE id {AMONG}", ids)
 
-    def refuse(self, entry: Entry, problem: str) -> None:
+    def pass_on_times(self, delivered: Sequence[tuple[Entry, Written]]) -> None:
+        """The object of an entry is no newer than the next entry for its name, however late it was delivered."""
+        objects = [
+            (entry.id, written.key, created_millis(written.info))
+            for entry, written in delivered
+            if written.info and written.outcome != "ignored" and entry.parcel.rule != "unique"
+        ]
+        if objects:
+            later = "SELECT min(id) FROM entries WHERE key = name AND namespace = ?2 AND id > number"
+            self.database.run(
+                "UPDATE entries SET as_of = max(ifnull(as_of, millis), created) FROM ("
+                f"SELECT created, ifnull(({later} AND state != 'refused'), "
+                f"({later} AND state = 'refused' AND NOT overtaken)) AS next FROM ("
+                "SELECT json_extract(value, '$[0]') AS number, json_extract(value, '$[1]') AS name, "
+                "json_extract(value, '$[2]') AS created FROM json_each(?1))) WHERE id = next",
+                *(listed(objects), self.namespace),
+            )
+
+    def refuse(self, entry: Entry, problem: str, *, name_taken: bool) -> None:
         self.database.run(
-            "UPDATE entries SET state = 'refused', holder = NULL, problem = ? WHERE id = ?", problem, entry.id
+            "UPDATE entries SET state = 'refused', holder = NULL, problem = ?, name_taken = ? WHERE id = ?",
+            *(problem, name_taken, entry.id),
         )
 
     def refuse_those_behind(self, entry: Entry, problem: str) -> list[int]:
         """They would be denied too, or else overtake it."""
         rows = self.database.run(
-            "UPDATE entries INDEXED BY waiting_names SET state = 'refused', holder = NULL, problem = ? "
+            "UPDATE entries INDEXED BY waiting_names SET state = 'refused', holder = NULL, problem = ?, name_taken = 0 "
             "WHERE key = ? AND namespace = ? AND state != 'refused' AND id > ? AND route = ? "
             f"AND (holder IS NULL OR holder {AMONG}) RETURNING id",
             *(problem, entry.parcel.key, self.namespace, entry.id, self.route, self._holders()),
@@ -215,13 +242,16 @@ class Lease:
         return Standing(*row)
 
     def count(self) -> int:
-        """The entries that wait for this writer."""
+        """The entries for its destination that wait for this writer."""
         [(count,)] = self.database.run(
             "SELECT count(*) FROM json_each(?) AS writer CROSS JOIN entries "
-            "WHERE holder IS writer.value AND route = ? AND state != 'refused'",
-            *(self._holders(), self.route),
+            f"WHERE holder IS writer.value AND route = ?2 AND state != 'refused' AND {for_destination('?3')}",
+            *(self._holders(), self.route, self.destination),
         )
         return int(count)
+
+    def has_own_entries(self) -> bool:
+        return bool(self.database.run("SELECT 1 FROM entries WHERE author = ? LIMIT 1", self._writer))
 
 
 def _is_for_a_file(parcel: PendingWrite) -> bool:

@@ -26,8 +26,9 @@ from bucketline.core.results import Result, Timestamp
 from bucketline.outbox.database import AMONG, Database, listed
 from bucketline.outbox.options import OutboxOptions
 from bucketline.outbox.outbox import Outbox
-from bucketline.outbox.refusals import OVERTAKEN, retry_refused
+from bucketline.outbox.refusals import NAME_IS_TAKEN, OVERTAKEN, retry_refused
 from bucketline.outbox.schema import REJECTED_FOLDER, database_path, outbox_folder
+from bucketline.outbox.stats import outbox_command
 from bucketline.storage.reference import StoreRef
 from bucketline.storage.registry import reopen
 
@@ -111,7 +112,7 @@ def print_contents(options: OutboxOptions, output: BinaryIO) -> OutboxResult:
 
 def _require(ids: list[int], found: list[int], folder: Path) -> None:
     if missing := sorted(set(ids) - set(found)):
-        raise NotFound(f"The outbox {folder} has no entry {missing[0]}. `bucketline outbox` lists its entries.")
+        raise NotFound(f"The outbox {folder} has no entry {missing[0]}. {outbox_command(folder)} lists its entries.")
 
 
 def _routes(database: Database, numbers: str) -> dict[int, StoreRef]:
@@ -180,7 +181,9 @@ def _flush(database: Database, options: OutboxOptions, result: OutboxResult) -> 
     failures += [courier.tally.failure() for courier in couriers]
     [(waiting, refused)] = database.run(f"SELECT {_TOTALS} FROM entries WHERE route {AMONG}", listed(routes))
     if refused:
-        failures.append(BucketlineError(f"Refused entries remain: {refused:,.0f}. `bucketline outbox` says why."))
+        failures.append(
+            BucketlineError(f"Refused entries remain: {refused:,.0f}. {outbox_command(options.outbox)} says why.")
+        )
     if waiting:
         failures.append(Undelivered(f"Entries that a running process has yet to deliver: {waiting:,.0f}."))
     result._failure = min(filter(None, failures), key=lambda failure: failure.exit_code, default=None)
@@ -199,6 +202,25 @@ def _couriers(
             kept = f"The entries for {route.url('')} are kept. {unusable}"
             failures.append(AuthenticationFailed(kept, brief="Entries without usable credentials were not delivered."))
             log.warning("%s", failures[-1])
-    retry_refused(database, list(stores))
+    if options.if_exists:
+        _change_rule(database, list(stores), options)
+    retry_refused(database, list(stores), None, is_flush=True)
     for number, store in stores.items():
-        yield Outbox(options.outbox, routes[number], store, concurrency=options.concurrency)
+        yield Outbox(options.outbox, routes[number], store, concurrency=options.concurrency, replace_newer=True)
+
+
+def _change_rule(database: Database, routes: list[int], options: OutboxOptions) -> None:
+    found = database.run(f"SELECT id FROM entries WHERE id {AMONG}", listed(options.ids))
+    _require(options.ids, found=[number for (number,) in found], folder=database.outbox)
+    is_taken = f"state = 'refused' AND {NAME_IS_TAKEN}"
+    rows = database.run(
+        f"SELECT id FROM entries WHERE {is_taken} AND route {AMONG} AND (? OR id {AMONG})",
+        *(listed(routes), not options.ids, listed(options.ids)),
+    )
+    for step in database.in_steps([number for (number,) in rows]):
+        with database.transaction():
+            # A later write to the name is in the way only of one that would replace it.
+            database.run(
+                f"UPDATE entries SET rule = ?, overtaken = overtaken AND ? WHERE {is_taken} AND id {AMONG}",
+                *(options.if_exists, options.if_exists == "overwrite", step),
+            )

@@ -7,6 +7,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from bucketline.core.options import NO_FLAG, ByteSize, Duration, Flag, LocalPath, Options
+from bucketline.storage.if_exists import IfExists
 from bucketline.storage.paths import checked_path
 
 
@@ -47,7 +48,9 @@ class OutboxOptions(Options):
         description="List the entries, deliver them, discard them, or print their content.",
     )
     ids: Annotated[list[int], Flag(metavar="ID")] = Field(
-        default=[], kw_only=False, description="The entries to drop or show, as the list numbers them."
+        default=[],
+        kw_only=False,
+        description="The entries to drop, show or apply --if-exists to, as the list numbers them.",
     )
     outbox: OutboxFolder = Field(default=None, description="The outbox, if not the one in the user's state folder.")
     all: bool = Field(default=False, description="With drop: discard every entry.")
@@ -59,6 +62,9 @@ class OutboxOptions(Options):
     bucket: Annotated[str | None, Flag(metavar="NAME")] = Field(
         default=None, description="With flush: deliver only the entries for this bucket."
     )
+    if_exists: IfExists | None = Field(
+        default=None, description="With flush: the new rule for entries that were refused because their name is taken."
+    )
     drain_timeout: DrainTimeout = DRAIN_TIMEOUT
     timeout: Annotated[Duration | None, Flag(metavar="DURATION")] = Field(
         default=None, description="With flush: stop after this long, even if writes are still being delivered."
@@ -67,8 +73,14 @@ class OutboxOptions(Options):
 
     @model_validator(mode="after")
     def _fits_the_action(self) -> Self:
-        allowed = {"ids": ("drop", "show"), "all": ("drop",), "refused": ("drop",)}
-        for name, actions in (allowed | dict.fromkeys(["credentials", "bucket", "timeout"], ("flush",))).items():
+        allowed = {
+            "ids": ("drop", "show", "flush") if self.if_exists else ("drop", "show"),
+            "all": ("drop",),
+            "refused": ("drop",),
+        }
+        for name, actions in (
+            allowed | dict.fromkeys(["credentials", "bucket", "if_exists", "timeout"], ("flush",))
+        ).items():
             if getattr(self, name) and self.action not in actions:
                 raise ValueError(f"{name}: This goes with `outbox {actions[0]}`, not with `outbox {self.action}`")
         if self.action == "drop" and bool(self.ids) + self.all + self.refused != 1:

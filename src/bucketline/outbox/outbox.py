@@ -40,9 +40,12 @@ class Outbox:
         limit: float = float("inf"),
         folder: str | None = None,
         keep_refused: bool = True,
+        replace_newer: bool = False,
         on_outcome: Callable[[PendingWrite, Outcome], None] = lambda parcel, outcome: None,
     ) -> None:
-        """With a `folder`, it retries every refused write to there, and fails while any write to there is left.
+        """With a `folder`, it retries the refused writes to that destination, and fails while any write to it is left.
+
+        Only with `replace_newer` does the entry of another run replace an object that is newer than the entry.
 
         `on_outcome` hears, on another thread, of each parcel given to `add` that is delivered or refused.
         """
@@ -50,7 +53,7 @@ class Outbox:
         self.tally = DeliveryStats(outbox)
         self._limit = limit
         self._said_full = False
-        self._holding = Lease(self.outbox, route)
+        self._holding = Lease(self.outbox, route, folder)
         with ExitStack() as opened:
             opened.callback(self._holding.close)
             self._dispatcher = Dispatcher(
@@ -58,7 +61,7 @@ class Outbox:
                 Sender(store),
                 self.tally,
                 concurrency=concurrency,
-                folder=folder,
+                replace_newer=replace_newer,
                 keep_refused=keep_refused,
                 on_outcome=on_outcome,
             )
@@ -77,7 +80,11 @@ class Outbox:
     def has_room(self) -> bool:
         dispatcher, unstored = self._dispatcher, self._backlog.size
         is_full = dispatcher.standing.size + unstored >= self._limit
-        return not (is_full or unstored > UNSTORED_BYTES or dispatcher.disk_fault or dispatcher.crash)
+        return not (is_full or unstored > self.read_ahead() or dispatcher.disk_fault or dispatcher.crash)
+
+    def read_ahead(self) -> int:
+        """The bytes that may be on their way to the disk: few enough that it still has room for them."""
+        return min(UNSTORED_BYTES, max(self._dispatcher.room, 0) // 4)
 
     def has_no_room_for_drafts(self) -> bool:
         """Then open batches must be sealed, since only their delivery can make them safe."""
@@ -106,6 +113,13 @@ class Outbox:
 
     def unstored_records(self) -> int:
         return self._backlog.records()
+
+    def unstored_rows(self) -> list[list[int]]:
+        return self._backlog.rows()
+
+    def in_doubt(self) -> PendingWrite | None:
+        """Once closed: the first of the unstored writes, if it may be in the bucket after all."""
+        return self._dispatcher.in_doubt
 
     def wait_until_stored(self) -> None:
         added = self._backlog.added

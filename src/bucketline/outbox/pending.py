@@ -8,7 +8,7 @@ from typing import BinaryIO, Literal
 
 from bucketline.core.errors import StateError
 from bucketline.storage.if_exists import IfExists, WriteIntent
-from bucketline.storage.store import Attributes
+from bucketline.storage.store import Attributes, ObjectInfo
 
 Rule = IfExists | Literal["unique"]
 """`unique` is for a name that nobody else can have chosen, and so needs no rule."""
@@ -28,6 +28,10 @@ class PendingWrite:
     """The intent has never been attempted."""
     draft: "Draft | None" = None
     """The start of this content, which was saved earlier and which this parcel replaces."""
+    rows: Sequence[Sequence[int]] = ()
+    """The numbers of its records in the input, in runs. They are not stored."""
+    as_of: int | None = None
+    """If set, an object that was written after this time, in milliseconds, is not replaced."""
 
     def open(self) -> BinaryIO:
         if not isinstance(self.content, Path):
@@ -69,3 +73,9 @@ class Entry:
     parcel: PendingWrite
     is_own: bool
     """Added by the writer that now holds it, and not left by an earlier one."""
+    is_elsewhere: bool = False
+    """For another destination than this writer's, so that its refusal does not fail this writer."""
+
+
+def created_millis(info: ObjectInfo) -> int:
+    return int(info.created.timestamp() * 1000)

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 from bucketline.core.errors import BucketlineError
 from bucketline.core.retry import backoff
-from bucketline.outbox.database import AMONG, Database, listed
+from bucketline.outbox.database import AMONG, Database, for_destination, listed
+from bucketline.outbox.delivery import NAME_TAKEN
 
 FIRST_WAIT = 1.0
 LONGEST_WAIT = 60.0
@@ -17,7 +18,8 @@ _ORDERED = f"entries.rule IN {ORDERED_RULES}"
 OVERTAKEN = f"overtaken AND {_ORDERED}"
 _MAY_HAVE_LANDED = f"other.id > entries.id AND other.attempts > 0 AND {_ORDERED}"
 _SAME_NAME = "other.key = entries.key AND other.namespace = entries.namespace AND other.state != 'refused'"
-_IN_FOLDER = "substr(key, 1, length(?2)) = ?2"
+NAME_IS_TAKEN = "ifnull(name_taken, rule = 'error')"
+"""Earlier formats did not note the cause, so any refusal that can have had this one counts."""
 
 
 class Refusals:
@@ -28,7 +30,7 @@ class Refusals:
         self.count = 0
         """Of writes that have ever been refused, each counted once."""
         self.withdrawn = 0
-        self._entries: set[int] = set()
+        self._entries: dict[int, bool] = {}
         self._retries = 0
         self._since = 0.0
 
@@ -37,7 +39,7 @@ class Refusals:
         if not self._entries:
             self._retries, self._since = 0, time.monotonic()
         self.last, is_new = error, entry not in self._entries
-        self._entries.add(entry)
+        self._entries[entry] = isinstance(error, NAME_TAKEN)
         self.count += is_new
         return is_new
 
@@ -48,12 +50,13 @@ class Refusals:
         self.withdrawn += 1
 
     def resolve(self, entry: int) -> None:
-        self._entries.discard(entry)
+        self._entries.pop(entry, None)
         if not (self._entries or self.withdrawn):
             self.last = None
 
-    def kept(self) -> int:
-        return len(self._entries)
+    def kept(self) -> dict[int, bool]:
+        """Each entry, and whether its name was taken."""
+        return self._entries
 
     def is_due(self) -> bool:
         wait = max(backoff(self._retries, FIRST_WAIT, LONGEST_WAIT), len(self._entries) / RETRIES_A_SECOND)
@@ -63,11 +66,12 @@ class Refusals:
         self._retries, self._since = self._retries + 1, time.monotonic()
 
 
-def retry_refused(database: Database, routes: Sequence[int], folder: str = "") -> None:
+def retry_refused(database: Database, routes: Sequence[int], destination: str | None, *, is_flush: bool) -> None:
+    """Only a flush tries a taken name again: whoever has freed it since may want it to stay free."""
     refused = database.run(
         "SELECT id FROM entries WHERE holder IS NULL AND route IN (SELECT value FROM json_each(?1)) "
-        f"AND state = 'refused' AND {_IN_FOLDER} ORDER BY id",
-        *(listed(routes), folder),
+        f"AND state = 'refused' AND {for_destination('?2')} AND (?3 OR NOT {NAME_IS_TAKEN}) ORDER BY id",
+        *(listed(routes), destination, is_flush),
     )
     for step in database.in_steps([number for (number,) in refused]):
         with database.transaction():
@@ -78,7 +82,7 @@ def retry_refused_before(database: Database, route: int, namespace: str, keys: S
     """In a transaction, so that new writes to these names follow the refused ones and do not overtake them."""
     refused = database.run(
         f"SELECT id FROM entries INDEXED BY refused_names WHERE key {AMONG} AND namespace = ? "
-        "AND state = 'refused' AND NOT overtaken AND route = ?",
+        f"AND state = 'refused' AND NOT overtaken AND route = ? AND NOT {NAME_IS_TAKEN}",
         *(listed(keys), namespace, route),
     )
     _put_back(database, listed(number for (number,) in refused))
@@ -101,11 +105,15 @@ def _put_back(database: Database, ids: str) -> None:
     )
 
 
-def left_for(database: Database, namespace: str, folder: str) -> tuple[int, int]:
-    """How many writes to a folder are refused, and how many wait with no running writer, under any credentials."""
-    [(refused, waiting)] = database.run(
-        "SELECT total(state = 'refused'), total(state != 'refused') FROM entries "
-        f"WHERE namespace = ?1 AND {_IN_FOLDER} AND (holder IS NULL OR holder IN (SELECT value FROM json_each(?3)))",
-        *(namespace, folder, listed(database.ended)),
+def left_for(database: Database, namespace: str, destination: str) -> tuple[dict[int, bool], int]:
+    """The refused writes to a destination, as `Refusals.kept` gives them, and how many wait with no running writer.
+
+    Both are under any credentials.
+    """
+    rows = database.run(
+        f"SELECT id, state = 'refused', {NAME_IS_TAKEN} FROM entries WHERE namespace = ?1 AND {for_destination('?2')} "
+        "AND (holder IS NULL OR holder IN (SELECT value FROM json_each(?3)))",
+        *(namespace, destination, listed(database.ended)),
     )
-    return int(refused), int(waiting)
+    refused = {number: bool(name_taken) for number, is_refused, name_taken in rows if is_refused}
+    return refused, len(rows) - len(refused)

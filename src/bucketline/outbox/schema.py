@@ -17,7 +17,7 @@ from bucketline.outbox import space
 
 T = TypeVar("T")
 
-FORMAT = 2
+FORMAT = 3
 
 LOCK_WAIT = 60.0
 
@@ -79,7 +79,15 @@ CREATE INDEX by_entry ON pieces (entry, id);
 CREATE TRIGGER grown AFTER UPDATE OF size ON entries BEGIN UPDATE usage SET bytes = bytes + new.size - old.size; END;
 CREATE TRIGGER emptied AFTER DELETE ON entries BEGIN DELETE FROM pieces WHERE entry = old.id; END;
 """
-_MIGRATIONS = (_TO_FORMAT_1, _TO_FORMAT_2)
+# `destination` is the folder that the entry's sink was given, or else the entry's own key.
+# `as_of` is the time in milliseconds after which an object under the entry's name is newer than the entry.
+# `name_taken` marks a refusal that only a flush tries again. Earlier formats did not note why they refused.
+_TO_FORMAT_3 = """
+ALTER TABLE entries ADD COLUMN destination TEXT;
+ALTER TABLE entries ADD COLUMN as_of INTEGER;
+ALTER TABLE entries ADD COLUMN name_taken INTEGER;
+"""
+_MIGRATIONS = (_TO_FORMAT_1, _TO_FORMAT_2, _TO_FORMAT_3)
 
 # A short log, and deletes that neither move nor wipe pages, are what lets a full disk drain.
 _SETTINGS = """

@@ -4,6 +4,7 @@ import threading
 import time
 import uuid
 from bisect import bisect_right
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from itertools import accumulate
@@ -36,6 +37,7 @@ _ATTRIBUTES = Attributes(content_type=JSON_LINES.content_type)
 class _OpenBatch:
     due: float
     pieces: list[bytes] = field(default_factory=list)
+    rows: list[Sequence[int]] = field(default_factory=list)
     records: int = 0
     size: int = 0
     sealed_as: tuple[str, WriteIntent] | None = None
@@ -84,7 +86,7 @@ class BatchSink(Sink):
             self._require_open()
             for partition, records in groups:
                 if partition in self._open or self._can_name(partition, records, reject):
-                    self._append(partition, records.lines)
+                    self._append(partition, records.lines, records.rows)
                     self.result.records += len(records)
 
     def _can_name(self, partition: str, records: JsonBatch, reject: Reject) -> bool:
@@ -97,7 +99,7 @@ class BatchSink(Sink):
             return False
         return True
 
-    def _append(self, partition: str, lines: list[bytes]) -> None:
+    def _append(self, partition: str, lines: list[bytes], rows: Sequence[int]) -> None:
         most_records, most_bytes = self._options.batch_size, self._options.batch_bytes
         start = 0
         while start < len(lines):
@@ -111,6 +113,7 @@ class BatchSink(Sink):
                 part = part[: fitting or int(not batch.records)]  # One record alone may be larger.
                 piece = b"\n".join([*part, b""])
             batch.pieces.append(piece)
+            batch.rows.append(rows[start : start + len(part)])
             batch.records += len(part)
             batch.size += len(piece)
             self._open_bytes += len(piece)
@@ -129,7 +132,7 @@ class BatchSink(Sink):
         key, intent = batch.sealed_as
         if size := sum(map(len, batch.pieces)):
             parcel = PendingWrite(key, batch.pieces, size, "unique", intent, _ATTRIBUTES, batch.records)
-            parcel.is_new, parcel.draft = repeatable is None, batch.draft
+            parcel.is_new, parcel.draft, parcel.rows = repeatable is None, batch.draft, batch.rows
             if batch.draft:
                 batch.draft.is_sealed = True
             self._courier.add([parcel])

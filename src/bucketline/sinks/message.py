@@ -16,7 +16,7 @@ from bucketline.records.partitions.values import scalar_text
 from bucketline.records.paths import match_name
 from bucketline.records.value_finder import ValueFinder, members
 from bucketline.sinks.options import MessageSinkOptions, leaves_folder
-from bucketline.sinks.records import Reject, as_bytes, json_line
+from bucketline.sinks.records import Reject, as_bytes, has_two_values, json_line
 from bucketline.sinks.sink import Sink
 from bucketline.sinks.transaction import Transaction
 from bucketline.storage.connection import Location
@@ -103,6 +103,7 @@ class MessageSink(Sink):
             for row, line in zip(batch.rows, batch.lines, strict=True):
                 try:
                     parcels += self._parcels(*self._from_json(line, line, None), self._placeholders)
+                    parcels[-1].rows = [[row]]
                 except BadData as fault:
                     reject(row, str(fault))
             self._courier.add(parcels)
@@ -133,12 +134,12 @@ class MessageSink(Sink):
                     "The message has no key. Name its key field in MessageSink(key=), or pass write(key=)."
                 )
             try:
-                key = scalar_text(_required(self._key, fields))
+                key = scalar_text(_required(self._key, line, fields))
             except ValueError as mistake:
                 raise BadData(f"The key field {shown(self._key.field)} {mistake}.") from None
         if self._body is None:
             return self._name(key), whole
-        value = _required(self._body, fields)
+        value = _required(self._body, line, fields)
         return self._name(key), (scalar_text(value) or "").encode() if value.startswith(b'"') else value
 
     def _name(self, key: object) -> str:
@@ -177,7 +178,9 @@ class MessageSink(Sink):
         ]
 
 
-def _required(lookup: ValueFinder, fields: Mapping[str, Any]) -> bytes:
+def _required(lookup: ValueFinder, line: bytes, fields: Mapping[str, Any]) -> bytes:
     if (value := lookup.in_record(fields)) in (b"", b"null"):
         raise BadData(f"The message has no value for {shown(lookup.field)}. Add it, or name another field.")
+    if has_two_values(lookup, line, fields):
+        raise BadData(f"The message has {shown(lookup.field)} twice, with different values. Remove one of them.")
     return value

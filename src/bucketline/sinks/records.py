@@ -1,8 +1,10 @@
 """Records as JSON lines: checked where they come as text, and encoded without a changed value where they do not."""
 
 import codecs
+import json
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import msgspec
 
@@ -10,6 +12,7 @@ from bucketline.core.errors import BadData
 from bucketline.core.exact_json import exact_json
 from bucketline.formats.json.syntax import explain, validate
 from bucketline.records.batch import JsonBatch
+from bucketline.records.value_finder import MISSING, ValueFinder, members
 
 Reject = Callable[[int, str], None]
 """Takes a record's number and what is wrong with it."""
@@ -48,6 +51,23 @@ def checked_lines(block: bytes, lines: list[bytes], first: int, reject: Reject) 
             kept.append(record)
             rows.append(number)
     return JsonBatch(kept, rows)
+
+
+def has_two_values(finder: ValueFinder, line: bytes, fields: Mapping[str, Any]) -> bool:
+    """Whether a field that the line has is repeated with another value, of which decoding keeps only the last."""
+    has_escapes = b"\\u" in line or b"\\/" in line
+    if finder.field in fields and not has_escapes and line.count(msgspec.json.encode(finder.field)) < 2:
+        return False
+    try:  # Numbers are compared as they are written, since that is how they name an object.
+        record = json.loads(line, object_pairs_hook=_null_if_repeated, parse_int=str.encode, parse_float=str.encode)
+        return finder.in_record(members(msgspec.json.encode(record))) in (MISSING, b"null")
+    except RecursionError:
+        raise BadData("The message is nested too deeply.") from None
+
+
+def _null_if_repeated(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    last = dict(pairs)
+    return last | {name: None for name, value in pairs if value is not last[name] and value != last[name]}
 
 
 def json_line(record: object) -> bytes:

@@ -152,13 +152,39 @@ class Sink:
     def _conclude(self) -> None:
         result, tally = self.result, self._courier.tally
         result.redelivered, result.waiting = tally.earlier, tally.waiting
-        result.refused = tally.refused + tally.refusals.withdrawn
+        result.refused = len(tally.refused) + tally.refusals.withdrawn
+        unstored = self._courier.unstored_records()
         if failure := tally.failure():
             result.fail(failure)
-        if unstored := self._courier.unstored_records():
+            if not (unstored or tally.has_own_entries or tally.refusals.withdrawn):
+                result.fail(type(failure)("This run's writes are delivered and must not be sent again."))
+        if unstored:
             result.records, result.unstored = result.records - unstored, unstored
             cause = self._courier.why_unstored() or f"Another process keeps the outbox {result.outbox} locked."
-            result.fail(DiskError(f"Records that are lost unless they are sent again: {unstored:,}. {cause}"))
+            result.fail(DiskError(f"{self._losses(unstored)} {cause}"))
+
+    def _losses(self, unstored: int) -> str:
+        sentences = []
+        if (doubtful := self._courier.in_doubt()) and doubtful.records:
+            unstored -= doubtful.records
+            sentences.append(
+                f"Records that may be stored as {self.url_in_doubt()}, which gave no answer: {doubtful.records:,}."
+            )
+        if unstored:
+            sentences.append(f"Records that are lost unless they are sent again: {unstored:,}.")
+        return " ".join(sentences)
+
+    def url_in_doubt(self) -> str | None:
+        """The object that may hold the first of `unstored_rows`."""
+        doubtful = self._courier.in_doubt()
+        return self._folder.store.url(doubtful.key) if doubtful and doubtful.records else None
+
+    def unstored_rows(self) -> list[list[int]]:
+        """For each write that is only in memory, the numbers that its records had in `accept`."""
+        return self._courier.unstored_rows()
+
+    def read_ahead(self) -> int:
+        return self._courier.read_ahead()
 
     def wait_for_room(self, cancelled: Callable[[], bool] = lambda: False) -> None:
         """Block while the outbox or its disk is full."""

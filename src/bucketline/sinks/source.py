@@ -31,15 +31,18 @@ class Source:
         self._largest_block = min(largest_block, BLOCK_BYTES)
         self._quiet_at = 0.0
 
-    def blocks(self, wait_for_room: Callable[[], None], stopped: Callable[[], bool]) -> Iterator[bytes]:
-        """Once `stopped` is true, only what a pipe already holds is read: that is lost otherwise, but a file stays."""
+    def blocks(self, wait_for_room: Callable[[], int], stopped: Callable[[], bool]) -> Iterator[bytes]:
+        """Once `stopped` is true, only what a pipe already holds is read: that is lost otherwise, but a file stays.
+
+        `wait_for_room` returns how many bytes to read at most.
+        """
         with suppress(AttributeError, OSError):  # A larger pipe means fewer, larger reads.
             fcntl.fcntl(self._descriptor, fcntl.F_SETPIPE_SZ, self._largest_block)
         size = min(_FIRST_BLOCK_BYTES, self._largest_block)
         left_after_stop = 0 if stat.S_ISREG(self._mode) else BLOCK_BYTES + 1
         while True:
             deadline.check()
-            wait_for_room()
+            size = min(size, max(wait_for_room(), _FIRST_BLOCK_BYTES))
             if (stopping := stopped()) and left_after_stop <= 0:
                 break
             if select.select([self._descriptor], [], [], 0 if stopping else _POLL)[0]:
@@ -73,6 +76,9 @@ class Source:
                 (watch := select.poll()).register(self._descriptor, select.POLLERR)
                 if watch.poll(0):  # No other process reads it.
                     self._quiet_at = 0
+
+    def is_file(self) -> bool:
+        return stat.S_ISREG(self._mode)
 
     def has_unread(self) -> bool:
         """After `close`. An input that may still accept lines is given time to show whether they are coming."""

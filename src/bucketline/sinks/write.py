@@ -5,15 +5,17 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 
 from bucketline.core import deadline, progress
-from bucketline.core.errors import BadData, BucketlineError, LimitExceeded, Stopped, UsageError
+from bucketline.core.errors import BadData, BucketlineError, DeadlineExceeded, LimitExceeded, Stopped, UsageError
 from bucketline.core.operation import operation
 from bucketline.objects.pipes import unless_stopped
 from bucketline.outbox.schema import outbox_folder
+from bucketline.outbox.stats import outbox_command
 from bucketline.sinks.bad_lines import BadLines
 from bucketline.sinks.batch import BatchSink
 from bucketline.sinks.message import MessageSink
 from bucketline.sinks.options import BatchSinkOptions, MessageSinkOptions, WriteOptions
 from bucketline.sinks.records import checked_lines, fault_in, json_line
+from bucketline.sinks.resume import where_to_resume
 from bucketline.sinks.sink import Sink, WriteResult
 from bucketline.sinks.source import Source
 
@@ -26,16 +28,27 @@ def write(options: WriteOptions) -> WriteResult:
     return write_until(options, lambda: False)
 
 
-def write_until(options: WriteOptions, stopped: Callable[[], bool]) -> WriteResult:
-    """Once `stopped` is true the input counts as ended. Unlike an exception, that cannot strike inside a record."""
+def write_until(
+    options: WriteOptions,
+    stopped: Callable[[], bool],
+    on_start: Callable[[Callable[[], str]], None] = lambda advice: None,
+) -> WriteResult:
+    """Once `stopped` is true the input counts as ended. Unlike an exception, that cannot strike inside a record.
+
+    `on_start` is given a function that says how to go on if the process has to end at that moment.
+    """
     with ExitStack() as stack:
         lines = None if options.records is None else _encoded(options)
         source = None if lines is not None else _open_input(options, stack)
         sink = stack.enter_context(_sink(options))
         feed, cut_short = _Feed(sink, options), None
-        blocks = (
-            source.blocks(lambda: sink.wait_for_room(stopped), stopped) if source else _blocks_of(lines or [], sink)
-        )
+        on_start(feed.advice)
+
+        def wait_for_room() -> int:
+            sink.wait_for_room(stopped)
+            return sink.read_ahead() // 4
+
+        blocks = source.blocks(wait_for_room, stopped) if source else _blocks_of(lines or [], sink)
         try:
             with progress.tracking("Writing") as advance:
                 for block in blocks:
@@ -43,17 +56,22 @@ def write_until(options: WriteOptions, stopped: Callable[[], bool]) -> WriteResu
                     feed.take(block)
                     advance(items=sink.result.records - before, size=len(block))
         except (LimitExceeded, Stopped) as cause:
-            if source is None:
+            if source is None and options.intent:  # Then sending all again is right.
                 raise
             cut_short = cause
         if source:
             if not cut_short:
                 source.close()
-            feed.end(is_whole=source.is_at_end)
+            if not (source.is_file() and source.has_unread()):
+                feed.take_last_line(is_whole=source.is_at_end)
+            feed.has_all = source.is_at_end
         sink.finish()
         if source and not cut_short and source.has_unread():
             cut_short = Stopped("Interrupted while input was still coming.")
-    return feed.completed(sink.result, cut_short)
+    result = feed.completed(sink.result, cut_short)
+    if cut_short and source is None:
+        result.raise_for_failure()
+    return result
 
 
 def _sink(options: WriteOptions) -> Sink:
@@ -93,9 +111,11 @@ class _Feed:
     """Cuts blocks of input into lines, and sees each into the sink or into the file of bad lines."""
 
     def __init__(self, sink: Sink, options: WriteOptions) -> None:
+        self.has_all = False
         self._sink = sink
         self._longest = options.max_record_size
         self._is_partitioned = bool(options.partition_by)
+        self._flush = outbox_command(options.outbox, "flush")
         self._bad = BadLines(outbox_folder(options.outbox))
         self._line = 1
         self._partial = bytearray()
@@ -132,34 +152,40 @@ class _Feed:
             self._bad.report(number, reasons[number])
             self._bad.keep(lines[number - first] + b"\n")
 
-    def end(self, *, is_whole: bool) -> None:
-        """The last line needs no line end, unless more of it may have been on the way."""
-        if not (self._partial or self._overlong):
-            return
-        with suppress(Stopped):  # Bad lines that found no room are reported as such.
-            if is_whole or (self._partial.lstrip().startswith(b"{") and not fault_in(bytes(self._partial))):
+    def take_last_line(self, *, is_whole: bool) -> None:
+        """It needs no line end, unless more of it may have been on the way."""
+        is_record = self._partial.lstrip().startswith(b"{") and not fault_in(bytes(self._partial))
+        if (self._partial or self._overlong) and (is_whole or is_record):
+            with suppress(Stopped):  # Bad lines that found no room are reported as such.
                 self.take(b"\n")
-            elif self._partial.strip():
-                self._bad.report(self._line, "cut short when the reading stopped.")
-                self._bad.keep(bytes(self._partial) + b"\n")
-                self._bad.save()
 
     def completed(self, result: WriteResult, cut_short: BucketlineError | None) -> WriteResult:
+        # The start of a line is kept only if that line is not the one to resume from.
+        if self._partial.strip() and not cut_short:
+            self._bad.report(self._line, "cut short when the reading stopped.")
+            self._bad.keep(bytes(self._partial) + b"\n")
+            with suppress(Stopped):
+                self._bad.save()
         if self._bad.count:
             result.bad_lines, result.bad_lines_file = self._bad.count, str(self._bad.path)
             kept = "They are kept in" if self._bad.is_saved() else "The disk had no room to keep all of them in"
             result.fail(BadData(f"Lines that were not written: {self._bad.count:,}. {kept} {self._bad.path}."))
         if cut_short or result.unstored:
             cause = cut_short or Stopped("Stopped before every record was safe.")
-            result.fail(type(cause)(f"{cause} {self._way_on(result)}"))
+            # A deadline's own advice is to try again, which would store the first records twice.
+            reason = "The timeout passed before the input ended." if isinstance(cause, DeadlineExceeded) else cause
+            result.fail(type(cause)(f"{reason} {self._way_on()}"))
         return result
 
-    def _way_on(self, result: WriteResult) -> str:
-        if not result.unstored:
-            return f"Send the input again from line {self._line:,}."
-        if self._is_partitioned:
-            return f"Each partition lacks its last records before line {self._line:,}. Send those again, and the rest."
-        is_plain = result.records + result.unstored == self._line - 1
-        return (
-            f"Send the input again from line {result.records + 1:,}{'' if is_plain else ', counting good lines only'}."
-        )
+    def advice(self) -> str:
+        is_complete = self.has_all and not self._sink.unstored_rows()
+        way_on = "All of the input was taken: do not send it again." if is_complete else self._way_on()
+        return f"{way_on} Deliver what is left in the outbox with {self._flush}."
+
+    def _way_on(self) -> str:
+        writes = self._sink.unstored_rows()
+        way_on = f"Send {where_to_resume(writes, self._line, self._is_partitioned)}."
+        if url := self._sink.url_in_doubt():
+            rest = where_to_resume(writes[1:], self._line, self._is_partitioned)
+            return f"{way_on} But if {url} holds the records that may be stored, send {rest}."
+        return way_on

@@ -1,0 +1,80 @@
+"""What a run does with the entries of earlier ones, and what it tells the user to do with them."""
+
+import time
+
+import pytest
+
+from bucketline import errors
+from bucketline.sinks.write import write
+from tests.outbox.test_outbox import leave_waiting, overwrite
+from tests.sinks.support import advised, events, ndjson, numbers_in, outbox
+
+DEST = "gs://lake/events/"  # Batches and messages go to the same folder.
+TWICE = '{"k":"a","v":"1"}\n{"k":"a","v":"2"}\n'
+BY_KEY = ["--key", "k", "--body", "v"]
+
+
+@pytest.mark.parametrize("left_as", ["refused", "waiting"])
+def test_only_a_flush_replaces_an_object_that_is_newer_than_the_entry(gcs, cli, left_as):
+    if left_as == "refused":
+        gcs.fail("upload", status=403, times=None)
+        write(DEST, **overwrite("old"))
+        gcs.clear_faults()
+    else:
+        leave_waiting(gcs, DEST, **overwrite("old"))
+    time.sleep(0.002)
+    gcs.put("lake", "events/k", "new")
+    for n in 0, 1:
+        failure = write(DEST, records=events(1, n)).failure()
+        assert gcs.get("lake", "events/k") == b"new"
+        assert str(failure).startswith("This run's writes are delivered and must not be sent again.")
+    assert cli(*advised(failure, "flush")).code == 0
+    assert (gcs.get("lake", "events/k"), gcs.get("lake", "events/k.1")) == (b"new", b"old")
+
+
+def test_a_late_delivery_is_not_newer_than_the_entries_behind_it(gcs):
+    gcs.put("lake", "events/k", "before")
+    leave_waiting(gcs, DEST, **overwrite("a", "b", "c"))
+    gcs.fail("upload", skip=2, times=None)
+    assert write(DEST, records=[], drain_timeout=0.2, retry_for=0).redelivered == 1
+    gcs.clear_faults()
+    write(DEST, records=[]).raise_for_failure()
+    assert gcs.get("lake", "events/k") == b"c"
+
+
+def test_a_name_that_was_taken_comes_back_only_with_a_flush(gcs):
+    assert isinstance(write(DEST, **overwrite("1", "2", if_exists="error")).failure(), errors.AlreadyExists)
+    gcs.delete("lake", "events/k")
+    assert (write(DEST, records=[]).refused, gcs.names("lake")) == (1, [])
+    outbox("flush").raise_for_failure()
+    assert gcs.get("lake", "events/k") == b"2"
+
+
+@pytest.mark.parametrize(
+    ("action", "names"),
+    [("flush", ["events/x/a", "events/y/a", "events/y/a.1"]), ("drop", ["events/x/a", "events/y/a"])],
+)
+def test_the_advice_for_a_taken_name_acts_on_those_entries_alone(gcs, cli, tmp_path, action, names):
+    for folder in "xy":
+        done = cli("write", f"{DEST}{folder}/", *BY_KEY, "--outbox", "my box", stdin=TWICE)
+    assert "This run's writes are delivered" not in done.stderr
+    cli(*advised(done.stderr, action))
+    assert gcs.names("lake") == names
+    assert [entry.location for entry in outbox(outbox=tmp_path / "my box").entries] == ["gs://lake/events/x/a"]
+
+
+@pytest.mark.parametrize("status", [403, 503])
+def test_what_is_left_for_a_subfolder_does_not_fail_a_run(gcs, status):
+    gcs.fail("upload", "events/sub/*", status=status, times=None)
+    assert write(f"{DEST}sub/", records=events(1), drain_timeout=0, retry_for=0).failure()
+    write(DEST, records=[{"n": 1}], key="n", drain_timeout=0, retry_for=0).raise_for_failure()
+    assert (numbers_in(gcs), len(outbox().entries)) == ([1], 1)
+
+
+def test_a_timeout_in_an_outage_advises_the_flush_alone(gcs, cli):
+    gcs.stop()
+    done = cli("write", DEST, "--timeout", "1s", "--outbox", "box", stdin=ndjson(events(5)))
+    gcs.start()
+    assert (done.code, "Do not send them again" in done.stderr, "next write" in done.stderr) == (75, True, False)
+    assert cli(*advised(done.stderr, "flush")).code == 0
+    assert numbers_in(gcs) == list(range(5))
