@@ -82,9 +82,9 @@ def forward(dest: Address, payload: Payload, attributes: Attributes, options: Pu
             idle.setdefault(terms, []).append(desk)
             return written
     if not desk.outcomes:
-        raise courier.tally.undelivered()
+        raise courier.stats.undelivered()
     if not isinstance(outcome := desk.outcomes[0], Written):
-        raise courier.tally.kept(outcome)
+        raise courier.stats.kept(outcome)
     return outcome
 
 

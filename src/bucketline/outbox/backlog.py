@@ -12,39 +12,39 @@ class Backlog:
     """Any thread adds, and one takes away from the front."""
 
     def __init__(self) -> None:
-        self.parcels: list[PendingWrite] = []
+        self.writes: list[PendingWrite] = []
         self.pieces: list[Piece] = []
         self.size = 0
         self.added = self.settled = 0
         self._lock = threading.Lock()
 
-    def add(self, parcels: Sequence[PendingWrite], pieces: Sequence[Piece]) -> None:
+    def add(self, writes: Sequence[PendingWrite], pieces: Sequence[Piece]) -> None:
         with self._lock:
-            self.parcels += parcels
+            self.writes += writes
             self.pieces += pieces
-            self.size += _weight(parcels)
-            self.added += len(parcels)
+            self.size += _weight(writes)
+            self.added += len(writes)
 
-    def writes(self) -> list[PendingWrite | Piece]:
+    def to_store(self) -> list[PendingWrite | Piece]:
         """In the order to store them. A piece is not needed once its whole batch is here."""
         with self._lock:
             self.pieces = [piece for piece in self.pieces if not piece.draft.is_sealed]
-            return [*self.parcels, *self.pieces]
+            return [*self.writes, *self.pieces]
 
-    def settle(self, parcels: Sequence[PendingWrite], pieces: Sequence[Piece], entries: dict[Draft, int]) -> None:
+    def settle(self, writes: Sequence[PendingWrite], pieces: Sequence[Piece], entries: dict[Draft, int]) -> None:
         """The first writes are safe now, the pieces in `entries`."""
         for piece in pieces:
             piece.draft.entry = entries[piece.draft]
             piece.draft.size += piece.size
             piece.draft.records += piece.records
         with self._lock:
-            del self.parcels[: len(parcels)], self.pieces[: len(pieces)]
-            self.size -= _weight(parcels)
-            self.settled += len(parcels)
+            del self.writes[: len(writes)], self.pieces[: len(pieces)]
+            self.size -= _weight(writes)
+            self.settled += len(writes)
 
     def cut_off_draft(self, draft: Draft) -> None:
-        """The start of the first parcel has become a batch of its own."""
-        first = self.parcels[0]
+        """The start of the first write has become a batch of its own."""
+        first = self.writes[0]
         with first.open() as content:
             rest = content.read()[draft.size :]
         with self._lock:
@@ -56,16 +56,16 @@ class Backlog:
 
     def records(self) -> int:
         """Those of whole batches and messages that are nowhere but here."""
-        return sum(map(_unsaved, self.parcels[:]))
+        return sum(map(_unsaved, self.writes[:]))
 
     def rows(self) -> list[list[int]]:
         """The numbers of those records in the input, for each write."""
-        return [[*chain(*parcel.rows)][-count:] for parcel in self.parcels[:] if (count := _unsaved(parcel))]
+        return [[*chain(*pending.rows)][-count:] for pending in self.writes[:] if (count := _unsaved(pending))]
 
 
-def _unsaved(parcel: PendingWrite) -> int:
-    return parcel.records - (parcel.draft.records if parcel.draft else 0)
+def _unsaved(pending: PendingWrite) -> int:
+    return pending.records - (pending.draft.records if pending.draft else 0)
 
 
-def _weight(parcels: Sequence[PendingWrite]) -> int:
-    return sum(parcel.size + ENTRY_OVERHEAD for parcel in parcels)
+def _weight(writes: Sequence[PendingWrite]) -> int:
+    return sum(pending.size + ENTRY_OVERHEAD for pending in writes)

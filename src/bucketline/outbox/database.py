@@ -17,7 +17,7 @@ from bucketline.storage.if_exists import WriteIntent
 from bucketline.storage.store import Attributes
 
 AMONG = "IN (SELECT value FROM json_each(?))"
-PARCEL_COLUMNS = "key, rule, write_id, millis, attributes, records, size, file, attempts"
+WRITE_COLUMNS = "key, rule, write_id, millis, attributes, records, size, file, attempts"
 
 
 def for_destination(parameter: str) -> str:
@@ -35,7 +35,7 @@ class Database:
         self.outbox = outbox
         self.folder = database_path(outbox).parent
         self.ended: set[int] = set()
-        """Writers that have ended. What they held is free for any writer on its route to take."""
+        """Writers that have ended. What they held is free for any writer to the same store to take."""
         self._link = Link(outbox)
 
     def close(self) -> None:
@@ -71,9 +71,9 @@ class Database:
             yield listed(step)
             done += len(step)
 
-    def parcels(self, ids: Sequence[int]) -> dict[int, PendingWrite]:
+    def writes(self, ids: Sequence[int]) -> dict[int, PendingWrite]:
         # Format 1 kept small content in the entry itself.
-        rows = self.run(f"SELECT id, content, {PARCEL_COLUMNS} FROM entries WHERE id {AMONG}", listed(ids))
+        rows = self.run(f"SELECT id, content, {WRITE_COLUMNS} FROM entries WHERE id {AMONG}", listed(ids))
         pieces: dict[int, list[bytes]] = {number: [content] if content else [] for number, content, *_ in rows}
         for number, piece in self.run(
             f"SELECT entry, content FROM pieces WHERE entry {AMONG} ORDER BY entry, id", listed(pieces)

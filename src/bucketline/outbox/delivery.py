@@ -1,4 +1,4 @@
-"""Sending parcels, on threads that keep trying until the store takes or refuses each."""
+"""Sending writes, on threads that keep trying until the store takes or refuses each."""
 
 import logging
 import threading
@@ -43,16 +43,16 @@ class _NewerObject(Exception):
 
 
 class Sender:
-    """Writes parcels to one store, from any number of threads."""
+    """Delivers writes to one store, from any number of threads."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
         self._writers = {rule: Writer(store, rule) for rule in get_args(IfExists)}
 
-    def attempt(self, parcel: PendingWrite) -> Outcome:
+    def attempt(self, pending: PendingWrite) -> Outcome:
         """Like `send`, with any error but Stopped as the outcome."""
         try:
-            return self.send(parcel)
+            return self.send(pending)
         except Stopped:
             raise
         except BucketlineError as error:
@@ -61,53 +61,55 @@ class Sender:
             return disk_error(error)
         except Exception as error:  # The entry must be kept and the thread go on. The text could hold a secret.
             log.debug("The traceback:", exc_info=True)
-            return BucketlineError(f"Unexpected {type(error).__name__} writing {parcel.key}.")
+            return BucketlineError(f"Unexpected {type(error).__name__} writing {pending.key}.")
         finally:
-            parcel.is_new = False
+            pending.is_new = False
 
-    def send(self, parcel: PendingWrite, *, before_attempt: Callable[[str], None] = lambda key: None) -> Written:
+    def send(self, pending: PendingWrite, *, before_attempt: Callable[[str], None] = lambda key: None) -> Written:
         def upload(key: str, generation: int) -> ObjectInfo:
-            if generation != ABSENT and parcel.as_of is not None:
+            if generation != ABSENT and pending.as_of is not None:
                 holder = find(self._store, key)
-                if holder and created_millis(holder) > parcel.as_of:
+                if holder and created_millis(holder) > pending.as_of:
                     raise _NewerObject
             before_attempt(key)
-            with parcel.open() as content:
+            with pending.open() as content:
                 return self._store.put(
                     key,
                     content,
                     if_generation=generation,
-                    attributes=parcel.attributes,
-                    write_id=parcel.intent.write_id,
-                    unique=parcel.rule == "unique",
+                    attributes=pending.attributes,
+                    write_id=pending.intent.write_id,
+                    unique=pending.rule == "unique",
                 )
 
-        if parcel.rule == "unique":
-            return Written(parcel.key, "created", upload(parcel.key, ABSENT))
-        write = Write(parcel.intent, upload, lambda info: self._has_content(info, parcel), parcel.is_new)
+        if pending.rule == "unique":
+            return Written(pending.key, "created", upload(pending.key, ABSENT))
+        write = Write(pending.intent, upload, lambda info: self._has_content(info, pending), pending.is_new)
         try:
-            return self._writers[parcel.rule].write(parcel.key, write)
+            return self._writers[pending.rule].write(pending.key, write)
         except _NewerObject:
             raise AlreadyExists(
-                f"{self._store.url(parcel.key)} is newer than the write that an earlier run left for it, and stays."
+                f"{self._store.url(pending.key)} is newer than the write that an earlier run left for it, and stays."
             ) from None
 
-    def look_for(self, parcel: PendingWrite) -> Written | Literal["absent", "unknown"]:
+    def look_for(self, pending: PendingWrite) -> Written | Literal["absent", "unknown"]:
         """What became of an attempt that got no answer."""
         with suppress(BucketlineError, OSError):
-            if (info := find(self._store, parcel.key)) is None:
+            if (info := find(self._store, pending.key)) is None:
                 return "absent"
-            if (parcel.rule == "unique" or info.write_id == parcel.intent.write_id) and self._has_content(info, parcel):
-                return Written(parcel.key, "created", info)
+            if (pending.rule == "unique" or info.write_id == pending.intent.write_id) and self._has_content(
+                info, pending
+            ):
+                return Written(pending.key, "created", info)
         return "unknown"
 
-    def _has_content(self, info: ObjectInfo, parcel: PendingWrite) -> bool:
-        return holds(self._store, info, parcel.size, lambda: _checksum(parcel))
+    def _has_content(self, info: ObjectInfo, pending: PendingWrite) -> bool:
+        return holds(self._store, info, pending.size, lambda: _checksum(pending))
 
 
-def _checksum(parcel: PendingWrite) -> str:
+def _checksum(pending: PendingWrite) -> str:
     checksum = Checksum()
-    with parcel.open() as content:
+    with pending.open() as content:
         while chunk := content.read(CHUNK_BYTES):
             checksum.update(chunk)
     return str(checksum)
@@ -163,7 +165,7 @@ class UploadPool:
 
     def bytes_in_flight(self) -> int:
         with self._lock:
-            return sum(entry.parcel.size for entry in self._active)
+            return sum(entry.pending.size for entry in self._active)
 
     def _work(self) -> None:
         while entry := self._next():
@@ -203,7 +205,7 @@ class UploadPool:
 
     def _outlast_outage(self, entry: Entry) -> Outcome:
         waits = 0
-        while isinstance(outcome := self._sender.attempt(entry.parcel), Unavailable):
+        while isinstance(outcome := self._sender.attempt(entry.pending), Unavailable):
             log.debug("%s", outcome)
             with self._lock:
                 self._active[entry] = outcome
@@ -215,4 +217,4 @@ class UploadPool:
 
 
 def _memory_for(entry: Entry) -> int:
-    return min(entry.parcel.size, BYTES_IN_FLIGHT // 3)  # An upload holds one part of this size at a time.
+    return min(entry.pending.size, BYTES_IN_FLIGHT // 3)  # An upload holds one part of this size at a time.

@@ -38,9 +38,9 @@ log = logging.getLogger(__name__)
 class Dispatcher:
     def __init__(
         self,
-        holding: Lease,
+        lease: Lease,
         sender: Sender,
-        tally: DeliveryStats,
+        stats: DeliveryStats,
         *,
         concurrency: int,
         keep_refused: bool,
@@ -48,7 +48,7 @@ class Dispatcher:
         on_outcome: Callable[[PendingWrite, Outcome], None],
     ) -> None:
         self.backlog = Backlog()
-        self.crew = UploadPool(sender, concurrency, self._report)
+        self.pool = UploadPool(sender, concurrency, self._report)
         self.changed = threading.Condition()
         self.wake = threading.Event()
         self.taken = 0
@@ -58,13 +58,13 @@ class Dispatcher:
         """The refusal of a write that the disk has no room to keep."""
         self.in_doubt: PendingWrite | None = None
         """A write that was sent from memory, and may have landed although no answer came."""
-        self.room = space.room(holding.database.folder)
+        self.room = space.room(lease.database.folder)
         self.crash: Exception | None = None
         self.is_closing = self.must_retry = False
-        self._holding = holding
+        self._lease = lease
         self._sender = sender
-        self._tally = tally
-        self._folder = holding.destination
+        self._stats = stats
+        self._folder = lease.destination
         self._replace_newer = replace_newer
         self._keep_refused = keep_refused
         self._on_outcome = on_outcome
@@ -76,7 +76,7 @@ class Dispatcher:
         self._said_full = False
         self._scope = deadline.Scope()
         self._retry_refused()
-        self.standing = holding.standing()
+        self.standing = lease.standing()
         self._thread = threading.Thread(target=self._run, name="bucketline-outbox", daemon=True)
         self._thread.start()
 
@@ -104,10 +104,10 @@ class Dispatcher:
                 while not self.is_closing:
                     self.wake.clear()
                     self._round()
-                    if self.backlog.parcels and self.is_cramped() and not self.dead_end:
+                    if self.backlog.writes and self.is_cramped() and not self.dead_end:
                         self._go_round_the_disk()
                     self.wake.wait(BUSY_INTERVAL if self.standing.oldest_held or self.disk_fault else IDLE_INTERVAL)
-            self.crew.stop()
+            self.pool.stop()
             with suppress(Stopped), deadline.within(LAST_LOCK_WAIT, detached=True):
                 self._round()
             self._look_once_more()
@@ -115,29 +115,29 @@ class Dispatcher:
         except Exception as crash:
             self.crash = crash
         finally:
-            self.crew.stop()
+            self.pool.stop()
             self._scope.stop()
             # The next writer releases the entries of one that could not.
             with suppress(BucketlineError), deadline.within(LAST_LOCK_WAIT, detached=True):
-                self._holding.close()
+                self._lease.close()
 
     def _round(self) -> None:
         with self.changed:
             outcomes = self._outcomes[:]
-        writes: Sequence[PendingWrite | Piece] = self.backlog.writes()
+        writes: Sequence[PendingWrite | Piece] = self.backlog.to_store()
         fault, most = None, self._window
         with suppress(DiskError):  # The commit meets the same fault, and this is tried again.
             self._look_around()
         while most:
             try:
-                fitting = self._holding.prepare(writes) if writes else []
-                self._commit(fitting, outcomes[:most], min(most, space.affordable(self._holding.database.folder)))
+                fitting = self._lease.prepare(writes) if writes else []
+                self._commit(fitting, outcomes[:most], min(most, space.affordable(self._lease.database.folder)))
             except DiskError as error:
                 # Less may fit, and deliveries must go on to make room for the rest.
                 fault, most, writes = error, most if writes else most // 2, writes[: len(writes) // 2]
                 continue
             if len(fitting) < len(writes):
-                fault = disk_error(space.no_room(self._holding.database.outbox))
+                fault = disk_error(space.no_room(self._lease.database.outbox))
                 self._full_since = None if fitting else self._full_since or time.monotonic()
                 if outcomes:
                     self.wake.set()
@@ -149,86 +149,86 @@ class Dispatcher:
             log.warning("%s Writing waits for room.", fault)
         self.disk_fault = fault
         with suppress(OSError):  # The next commit meets the same fault.
-            self.room = space.room(self._holding.database.folder)
+            self.room = space.room(self._lease.database.folder)
 
     def _commit(self, writes: Sequence[PendingWrite | Piece], outcomes: list[tuple[Entry, Outcome]], most: int) -> None:
-        holding = self._holding
-        parcels = [write for write in writes if isinstance(write, PendingWrite)]
+        lease = self._lease
+        whole = [write for write in writes if isinstance(write, PendingWrite)]
         pieces = [write for write in writes if isinstance(write, Piece)]
-        with holding.database.transaction():
+        with lease.database.transaction():
             spent, held_back = self._record(outcomes)
-            if self._folder is not None and (keys := [each.key for each in parcels if each.rule in ORDERED_RULES]):
-                retry_refused_before(holding.database, holding.route, holding.namespace, keys)
-            holding.insert(parcels)
-            drafts = holding.append(pieces)
-            holding.pass_on_times([(entry, outcome) for entry, outcome in outcomes if isinstance(outcome, Written)])
+            if self._folder is not None and (keys := [each.key for each in whole if each.rule in ORDERED_RULES]):
+                retry_refused_before(lease.database, lease.ref_id, lease.namespace, keys)
+            lease.insert(whole)
+            drafts = lease.append(pieces)
+            lease.pass_on_times([(entry, outcome) for entry, outcome in outcomes if isinstance(outcome, Written)])
             wanted = min(most, self._window - self.taken + len(outcomes))
-            entries = [] if self.is_closing else holding.take(wanted, replace_newer=self._replace_newer)
-            standing = holding.standing()
+            entries = [] if self.is_closing else lease.take(wanted, replace_newer=self._replace_newer)
+            standing = lease.standing()
         self.taken += len(entries) - len(outcomes)
-        self.crew.give(entries)
+        self.pool.give(entries)
         for file in spent:
             file.unlink(missing_ok=True)
         for entry, outcome in outcomes:
             self._count(entry, outcome)
         for number, denial in held_back.items():
-            self._tally.refusals.add(number, denial)
-        self._tally.refused = self._tally.refusals.kept()
+            self._stats.refusals.add(number, denial)
+        self._stats.refused = self._stats.refusals.kept()
         with self.changed:
             del self._outcomes[: len(outcomes)]
             self.standing = standing
-            self.backlog.settle(parcels, pieces, drafts)
+            self.backlog.settle(whole, pieces, drafts)
             self.changed.notify_all()
 
     def _record(self, outcomes: list[tuple[Entry, Outcome]]) -> tuple[list[Path], dict[int, BucketlineError]]:
         """Returns the files to delete after the commit, and the entries that are refused along with an earlier one."""
         delivered = [entry for entry, outcome in outcomes if isinstance(outcome, Written)]
-        spent = [entry.parcel.content for entry in delivered if isinstance(entry.parcel.content, Path)]
+        spent = [entry.pending.content for entry in delivered if isinstance(entry.pending.content, Path)]
         held_back: dict[int, BucketlineError] = {}
         if delivered:
-            self._holding.remove(delivered)
+            self._lease.remove(delivered)
         for entry, outcome in outcomes:
             if isinstance(outcome, Written):
                 continue
             if entry.is_own and not self._keep_refused:
-                spent += self._holding.withdraw(entry)
+                spent += self._lease.withdraw(entry)
                 continue
-            if self._folder is not None and entry.parcel.rule in ORDERED_RULES and isinstance(outcome, DENIALS):
-                held_back |= dict.fromkeys(self._holding.refuse_those_behind(entry, str(outcome)), outcome)
-            self._holding.refuse(entry, str(outcome), name_taken=isinstance(outcome, NAME_TAKEN))
+            if self._folder is not None and entry.pending.rule in ORDERED_RULES and isinstance(outcome, DENIALS):
+                held_back |= dict.fromkeys(self._lease.refuse_those_behind(entry, str(outcome)), outcome)
+            self._lease.refuse(entry, str(outcome), name_taken=isinstance(outcome, NAME_TAKEN))
         return spent, held_back
 
     def _go_round_the_disk(self) -> None:
         """Deliver the first write from memory, which is safer than keeping it there."""
-        parcel = self.backlog.parcels[0]
-        file = parcel.content if isinstance(parcel.content, Path) else None
-        if (draft := parcel.draft) and draft.entry:
+        pending = self.backlog.writes[0]
+        file = pending.content if isinstance(pending.content, Path) else None
+        if (draft := pending.draft) and draft.entry:
             with suppress(DiskError), self.changed:
-                self._holding.release_draft(draft.entry)
-                self.standing = self._holding.standing()
+                self._lease.release_draft(draft.entry)
+                self.standing = self._lease.standing()
                 self.backlog.cut_off_draft(draft)
-        elif self._holding.has_entry_for(parcel.key):
-            self.dead_end = self._tally.refusals.last
+        elif self._lease.has_entry_for(pending.key):
+            self.dead_end = self._stats.refusals.last
             return
-        elif isinstance(outcome := self._send_from_memory(parcel), Written):
+        elif isinstance(outcome := self._send_from_memory(pending), Written):
             self._refusals_from_memory, self.last_delivery = 0, time.monotonic()
-            self._on_outcome(parcel, outcome)
-            self.backlog.settle([parcel], [], {})
+            self._on_outcome(pending, outcome)
+            self.backlog.settle([pending], [], {})
         else:
             self._refusals_from_memory += not isinstance(outcome, Unavailable)
             self._full_since = time.monotonic()
             self.dead_end = outcome if self._refusals_from_memory >= REFUSALS_FROM_MEMORY else None
             return
-        if file and not (self.backlog.parcels and self.backlog.parcels[0].content == file):
+        if file and not (self.backlog.writes and self.backlog.writes[0].content == file):
             file.unlink(missing_ok=True)
         self.wake.set()
 
-    def _send_from_memory(self, parcel: PendingWrite) -> Outcome:
-        before, self.in_doubt = self.in_doubt, parcel
-        outcome = self._sender.attempt(parcel)
+    def _send_from_memory(self, pending: PendingWrite) -> Outcome:
+        before, self.in_doubt = self.in_doubt, pending
+        outcome = self._sender.attempt(pending)
         if not isinstance(outcome, Unavailable | Unconfirmed):
             self.in_doubt = before
-        elif isinstance(found := self._sender.look_for(parcel), Written):
+        elif isinstance(found := self._sender.look_for(pending), Written):
             return found
         elif found == "absent":
             self.in_doubt = None
@@ -236,26 +236,26 @@ class Dispatcher:
 
     def _look_once_more(self) -> None:
         """An upload that was cut off may yet land, so only finding its object ends the doubt."""
-        parcel = self.in_doubt
-        if not (parcel and self.backlog.parcels and self.backlog.parcels[0] is parcel):
+        pending = self.in_doubt
+        if not (pending and self.backlog.writes and self.backlog.writes[0] is pending):
             self.in_doubt = None
             return
         with deadline.within(LAST_LOCK_WAIT, detached=True):
-            found = self._sender.look_for(parcel)
+            found = self._sender.look_for(pending)
         if isinstance(found, Written):
             self.in_doubt = None
-            self._on_outcome(parcel, found)
-            self.backlog.settle([parcel], [], {})
+            self._on_outcome(pending, found)
+            self.backlog.settle([pending], [], {})
 
     def _look_around(self) -> None:
-        tally, database = self._tally, self._holding.database
-        if fault := self.crew.outage(self.taken):
-            if not tally.outage:
-                tally.outage = str(fault).partition(" Gave up after")[0]
-                log.warning("%s Writes wait in the outbox and are retried.", tally.outage)
-                self._holding.note(tally.outage)
-        elif tally.outage and self.crew.is_healthy():
-            tally.outage = None
+        stats, database = self._stats, self._lease.database
+        if fault := self.pool.outage(self.taken):
+            if not stats.outage:
+                stats.outage = str(fault).partition(" Gave up after")[0]
+                log.warning("%s Writes wait in the outbox and are retried.", stats.outage)
+                self._lease.note(stats.outage)
+        elif stats.outage and self.pool.is_healthy():
+            stats.outage = None
         if self.is_closing:
             return
         if self.must_retry or time.monotonic() > self._next_look:
@@ -263,34 +263,34 @@ class Dispatcher:
             database.release_the_dead()
             if not self.standing.oldest_held:
                 database.shrink()
-        if self.must_retry or tally.refusals.is_due():
+        if self.must_retry or stats.refusals.is_due():
             with suppress(DiskError):  # Then they stay refused.
                 self._retry_refused()
             with self.changed:
-                self.standing, self.must_retry = self._holding.standing(), False
+                self.standing, self.must_retry = self._lease.standing(), False
                 self.changed.notify_all()
 
     def _retry_refused(self) -> None:
         if self._folder is not None:
-            self._tally.refusals.retried()
-            retry_refused(self._holding.database, [self._holding.route], self._folder, is_flush=False)
+            self._stats.refusals.retried()
+            retry_refused(self._lease.database, [self._lease.ref_id], self._folder, is_flush=False)
 
     def _count(self, entry: Entry, outcome: Outcome) -> None:
-        tally = self._tally
+        stats = self._stats
         if entry.is_own:
-            self._on_outcome(entry.parcel, outcome)
+            self._on_outcome(entry.pending, outcome)
         if isinstance(outcome, Written):
-            tally.earlier += not entry.is_own
-            tally.refusals.resolve(entry.id)
+            stats.earlier += not entry.is_own
+            stats.refusals.resolve(entry.id)
         elif entry.is_own and not self._keep_refused:
-            tally.refusals.withdraw(outcome)
+            stats.refusals.withdraw(outcome)
         elif entry.is_elsewhere:
             log.warning("%s That write of another run is kept in the outbox as entry %d.", outcome, entry.id)
-        elif tally.refusals.add(entry.id, outcome) and tally.refusals.count <= LOGGED_REFUSALS:
+        elif stats.refusals.add(entry.id, outcome) and stats.refusals.count <= LOGGED_REFUSALS:
             log.warning("%s The write is kept in the outbox as entry %d.", outcome, entry.id)
 
     def _count_what_is_left(self) -> None:
-        tally, holding = self._tally, self._holding
-        tally.waiting, tally.has_own_entries = holding.count(), holding.has_own_entries()
+        stats, lease = self._stats, self._lease
+        stats.waiting, stats.has_own_entries = lease.count(), lease.has_own_entries()
         if self._folder is not None:
-            tally.refused, tally.under_other_credentials = left_for(holding.database, holding.namespace, self._folder)
+            stats.refused, stats.under_other_credentials = left_for(lease.database, lease.namespace, self._folder)

@@ -13,7 +13,7 @@ import msgspec
 
 from bucketline.core import disk
 from bucketline.outbox import space
-from bucketline.outbox.database import AMONG, PARCEL_COLUMNS, Database, for_destination, listed
+from bucketline.outbox.database import AMONG, WRITE_COLUMNS, Database, for_destination, listed
 from bucketline.outbox.forks import hold_lock
 from bucketline.outbox.pending import Draft, Entry, PendingWrite, Piece, created_millis
 from bucketline.outbox.schema import ENTRY_OVERHEAD, explained, private_opener
@@ -33,22 +33,22 @@ class Standing(NamedTuple):
 
 
 class Lease:
-    """One writer's share of the outbox: what it added, and what ended writers left for the same route.
+    """One writer's share of the outbox: what it added, and what ended writers left for the same store.
 
     The lock on its file, which the system lifts however the process ends, tells the others that it is alive.
     """
 
-    def __init__(self, outbox: Path, route: StoreRef, destination: str | None) -> None:
+    def __init__(self, outbox: Path, ref: StoreRef, destination: str | None) -> None:
         self.destination = destination
         self.database = database = Database(outbox)
-        self.namespace = route.namespace
-        description = msgspec.json.encode(route, order="sorted")
+        self.namespace = ref.namespace
+        description = msgspec.json.encode(ref, order="sorted")
         # If the commit fails, the next writer gets this number, and must not find its file locked.
         with ExitStack() as opened:
             opened.callback(database.close)
             with database.transaction():
                 database.run("INSERT OR IGNORE INTO routes (description) VALUES (?)", description)
-                [(self.route,)] = database.run("SELECT id FROM routes WHERE description = ?", description)
+                [(self.ref_id,)] = database.run("SELECT id FROM routes WHERE description = ?", description)
                 [(self._writer,)] = database.run("INSERT INTO writers DEFAULT VALUES RETURNING id")
                 opened.enter_context(hold_lock(database.lock_path(self._writer)))
             database.release_the_dead()
@@ -60,7 +60,7 @@ class Lease:
             self.database.shrink()
 
     def spool(self, pieces: Iterable[bytes]) -> Path:
-        """A durable file for a parcel's content. Safe from any thread."""
+        """A durable file for a write's content. Safe from any thread."""
         path = self.database.folder / f"content-{self._writer}-{secrets.token_hex(8)}"
         try:
             with explained(self.database.outbox), open(path, "xb", opener=private_opener) as file:
@@ -83,19 +83,19 @@ class Lease:
                 self.database.shrink()
             fitting = writes[: bisect_right(needs, space.room(self.database.folder), 1) - 1]
             large = [write for write in fitting if isinstance(write, PendingWrite) and _is_for_a_file(write)]
-            for parcel in large:
-                if not isinstance(parcel.content, Path):
-                    parcel.content = self.spool(parcel.content)
+            for pending in large:
+                if not isinstance(pending.content, Path):
+                    pending.content = self.spool(pending.content)
             if large:
                 disk.sync_folder(self.database.folder)
         return fitting
 
-    def insert(self, parcels: Sequence[PendingWrite], state: str = "ready") -> list[int]:
-        if drafts := [parcel.draft.entry for parcel in parcels if parcel.draft]:
+    def insert(self, writes: Sequence[PendingWrite], state: str = "ready") -> list[int]:
+        if drafts := [pending.draft.entry for pending in writes if pending.draft]:
             self.database.run(f"DELETE FROM entries WHERE id {AMONG}", listed(drafts))
-        columns = f"route, namespace, author, holder, state, destination, as_of, {PARCEL_COLUMNS}"
-        ids = self._insert(f"entries ({columns})", [self._row(parcel, state) for parcel in parcels])
-        contents = ((number, parcel.content) for number, parcel in zip(ids, parcels, strict=True) if parcel.size)
+        columns = f"route, namespace, author, holder, state, destination, as_of, {WRITE_COLUMNS}"
+        ids = self._insert(f"entries ({columns})", [self._row(pending, state) for pending in writes])
+        contents = ((number, pending.content) for number, pending in zip(ids, writes, strict=True) if pending.size)
         self._add_content([(number, b"".join(each)) for number, each in contents if not isinstance(each, Path)])
         return ids
 
@@ -134,15 +134,15 @@ class Lease:
             ids += range(last + 1 - len(some), last + 1)
         return ids
 
-    def _row(self, parcel: PendingWrite, state: str) -> tuple[object, ...]:
+    def _row(self, pending: PendingWrite, state: str) -> tuple[object, ...]:
         return (
-            *(self.route, self.namespace, self._writer, self._writer, state),
-            parcel.key if self.destination is None else self.destination,
+            *(self.ref_id, self.namespace, self._writer, self._writer, state),
+            pending.key if self.destination is None else self.destination,
             time.time_ns() // 1_000_000,
-            *(parcel.key, parcel.rule, parcel.intent.write_id, parcel.intent.millis),
-            *(msgspec.json.encode(parcel.attributes), parcel.records, parcel.size),
-            parcel.content.name if isinstance(parcel.content, Path) else None,
-            int(not parcel.is_new),
+            *(pending.key, pending.rule, pending.intent.write_id, pending.intent.millis),
+            *(msgspec.json.encode(pending.attributes), pending.records, pending.size),
+            pending.content.name if isinstance(pending.content, Path) else None,
+            int(not pending.is_new),
         )
 
     def take(self, count: int, *, replace_newer: bool) -> list[Entry]:
@@ -152,18 +152,18 @@ class Lease:
             "FROM json_each(?1) AS writer CROSS JOIN entries WHERE entries.id IN ("
             "SELECT id FROM entries WHERE holder IS writer.value AND route = ?2 AND state = 'ready' "
             "ORDER BY id LIMIT ?3) ORDER BY 1 LIMIT ?3",
-            *(self._holders(), self.route, count, self._writer, self.destination),
+            *(self._holders(), self.ref_id, count, self._writer, self.destination),
         )
         if not (ids := [number for number, *_ in rows]):
             return []
-        parcels = self.database.parcels(ids)
+        writes = self.database.writes(ids)
         self.database.run(
             f"UPDATE entries SET state = 'sending', holder = ?, attempts = attempts + 1 WHERE id {AMONG}",
             *(self._writer, listed(ids)),
         )
         for number, is_own, _, as_of in rows:
-            parcels[number].as_of = None if is_own or replace_newer else as_of
-        return [Entry(number, parcels[number], bool(own), bool(elsewhere)) for number, own, elsewhere, _ in rows]
+            writes[number].as_of = None if is_own or replace_newer else as_of
+        return [Entry(number, writes[number], bool(own), bool(elsewhere)) for number, own, elsewhere, _ in rows]
 
     def _holders(self) -> str:
         return listed([self._writer, None, *self.database.ended])
@@ -186,7 +186,7 @@ class Lease:
         objects = [
             (entry.id, written.key, created_millis(written.info))
             for entry, written in delivered
-            if written.info and written.outcome != "ignored" and entry.parcel.rule != "unique"
+            if written.info and written.outcome != "ignored" and entry.pending.rule != "unique"
         ]
         if objects:
             later = "SELECT min(id) FROM entries WHERE key = name AND namespace = ?2 AND id > number"
@@ -211,7 +211,7 @@ class Lease:
             "UPDATE entries INDEXED BY waiting_names SET state = 'refused', holder = NULL, problem = ?, name_taken = 0 "
             "WHERE key = ? AND namespace = ? AND state != 'refused' AND id > ? AND route = ? "
             f"AND (holder IS NULL OR holder {AMONG}) RETURNING id",
-            *(problem, entry.parcel.key, self.namespace, entry.id, self.route, self._holders()),
+            *(problem, entry.pending.key, self.namespace, entry.id, self.ref_id, self._holders()),
         )
         return [number for (number,) in rows]
 
@@ -220,7 +220,7 @@ class Lease:
         rows = self.database.run(
             "DELETE FROM entries WHERE id = ? OR id IN (SELECT id FROM entries WHERE state = 'refused' "
             "AND NOT overtaken AND key = ? AND namespace = ? AND write_id = ?) RETURNING file",
-            *(entry.id, entry.parcel.key, self.namespace, entry.parcel.intent.write_id),
+            *(entry.id, entry.pending.key, self.namespace, entry.pending.intent.write_id),
         )
         return [self.database.folder / file for (file,) in rows if file]
 
@@ -228,7 +228,7 @@ class Lease:
         with self.database.transaction():
             self.database.run(
                 "UPDATE entries SET problem = ? WHERE holder = ? AND route = ? AND state = 'sending'",
-                *(problem, self._writer, self.route),
+                *(problem, self._writer, self.ref_id),
             )
 
     def standing(self) -> Standing:
@@ -237,7 +237,7 @@ class Lease:
             "WHERE holder IS writer.value AND route = ?2 AND state = waiting.value)) "
             "FROM json_each(?1) AS writer, json_each(?3) AS waiting), "
             "(SELECT ifnull(max(id), 0) FROM entries), bytes FROM usage",
-            *(self._holders(), self.route, listed(["ready", "sending", "behind"])),
+            *(self._holders(), self.ref_id, listed(["ready", "sending", "behind"])),
         )
         return Standing(*row)
 
@@ -246,7 +246,7 @@ class Lease:
         [(count,)] = self.database.run(
             "SELECT count(*) FROM json_each(?) AS writer CROSS JOIN entries "
             f"WHERE holder IS writer.value AND route = ?2 AND state != 'refused' AND {for_destination('?3')}",
-            *(self._holders(), self.route, self.destination),
+            *(self._holders(), self.ref_id, self.destination),
         )
         return int(count)
 
@@ -254,8 +254,8 @@ class Lease:
         return bool(self.database.run("SELECT 1 FROM entries WHERE author = ? LIMIT 1", self._writer))
 
 
-def _is_for_a_file(parcel: PendingWrite) -> bool:
-    return parcel.size > INLINE_BYTES or isinstance(parcel.content, Path)
+def _is_for_a_file(pending: PendingWrite) -> bool:
+    return pending.size > INLINE_BYTES or isinstance(pending.content, Path)
 
 
 def _room_for(write: PendingWrite | Piece) -> int:

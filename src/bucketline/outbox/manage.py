@@ -103,9 +103,9 @@ def print_contents(options: OutboxOptions, output: BinaryIO) -> OutboxResult:
     with closing(Database(outbox_folder(options.outbox))) as database:
         for entry in options.ids:
             with database.transaction():
-                parcels = database.parcels([entry])
-            _require([entry], found=list(parcels), folder=database.outbox)
-            with parcels[entry].open() as content:
+                writes = database.writes([entry])
+            _require([entry], found=list(writes), folder=database.outbox)
+            with writes[entry].open() as content:
                 shutil.copyfileobj(content, output)
     return result
 
@@ -115,7 +115,7 @@ def _require(ids: list[int], found: list[int], folder: Path) -> None:
         raise NotFound(f"The outbox {folder} has no entry {missing[0]}. {outbox_command(folder)} lists its entries.")
 
 
-def _routes(database: Database, numbers: str) -> dict[int, StoreRef]:
+def _store_refs(database: Database, numbers: str) -> dict[int, StoreRef]:
     rows = database.run(f"SELECT id, description FROM routes WHERE id {AMONG}", numbers)
     return {number: msgspec.json.decode(description, type=StoreRef) for number, description in rows}
 
@@ -127,22 +127,22 @@ def _describe(database: Database, options: OutboxOptions, result: OutboxResult) 
         f"key, records, size, millis, attempts, problem FROM entries WHERE ? OR id {AMONG} ORDER BY id LIMIT ?",
         *(options.action != "show", listed(options.ids), options.limit),
     )
-    routes = _routes(database, listed({row[2] for row in rows}))
+    refs = _store_refs(database, listed({row[2] for row in rows}))
     result.waiting, result.refused, result.size = map(int, totals)
     result.entries = [
         OutboxEntry(
             id=number,
             state=state,
-            location=routes[route].url(key),
-            endpoint=routes[route].endpoint,
-            credentials=routes[route].identity(),
+            location=refs[ref_id].url(key),
+            endpoint=refs[ref_id].endpoint,
+            credentials=refs[ref_id].identity(),
             records=records,
             size=size,
             created=datetime.fromtimestamp(millis / 1000, UTC),
             attempts=attempts,
             problem=problem,
         )
-        for number, state, route, key, records, size, millis, attempts, problem in rows
+        for number, state, ref_id, key, records, size, millis, attempts, problem in rows
     ]
 
 
@@ -167,19 +167,19 @@ def _drop(database: Database, options: OutboxOptions) -> int:
 
 
 def _flush(database: Database, options: OutboxOptions, result: OutboxResult) -> None:
-    """Every route goes at once, each with its own credentials, so that one that is down holds up no other."""
-    in_use = _routes(database, listed(number for (number,) in database.run("SELECT DISTINCT route FROM entries")))
-    routes = {number: route for number, route in in_use.items() if options.bucket in (None, route.bucket)}
+    """Every store is served at once, each with its own credentials, so that one that is down holds up no other."""
+    in_use = _store_refs(database, listed(number for (number,) in database.run("SELECT DISTINCT route FROM entries")))
+    refs = {number: ref for number, ref in in_use.items() if options.bucket in (None, ref.bucket)}
     failures: list[BucketlineError | None] = []
     with ExitStack() as running:
-        couriers = [running.enter_context(closing(each)) for each in _couriers(database, routes, options, failures)]
+        outboxes = [running.enter_context(closing(each)) for each in _outboxes(database, refs, options, failures)]
         start = time.monotonic()
         with suppress(DeadlineExceeded):
-            for courier in couriers:
-                courier.drain(options.drain_timeout, since=start)
-    result.delivered = sum(courier.tally.earlier for courier in couriers)
-    failures += [courier.tally.failure() for courier in couriers]
-    [(waiting, refused)] = database.run(f"SELECT {_TOTALS} FROM entries WHERE route {AMONG}", listed(routes))
+            for outbox in outboxes:
+                outbox.drain(options.drain_timeout, since=start)
+    result.delivered = sum(outbox.stats.earlier for outbox in outboxes)
+    failures += [outbox.stats.failure() for outbox in outboxes]
+    [(waiting, refused)] = database.run(f"SELECT {_TOTALS} FROM entries WHERE route {AMONG}", listed(refs))
     if refused:
         failures.append(
             BucketlineError(f"Refused entries remain: {refused:,.0f}. {outbox_command(options.outbox)} says why.")
@@ -189,33 +189,33 @@ def _flush(database: Database, options: OutboxOptions, result: OutboxResult) -> 
     result._failure = min(filter(None, failures), key=lambda failure: failure.exit_code, default=None)
 
 
-def _couriers(
-    database: Database, routes: dict[int, StoreRef], options: OutboxOptions, failures: list[BucketlineError | None]
+def _outboxes(
+    database: Database, refs: dict[int, StoreRef], options: OutboxOptions, failures: list[BucketlineError | None]
 ) -> Iterator[Outbox]:
-    if options.credentials and len({route.namespace for route in routes.values() if route.bucket}) > 1:
+    if options.credentials and len({ref.namespace for ref in refs.values() if ref.bucket}) > 1:
         raise UsageError("These entries go to several buckets or endpoints. Name the one for --credentials: --bucket.")
     stores = {}
-    for number, route in routes.items():
+    for number, ref in refs.items():
         try:
-            stores[number] = reopen(route, options.credentials)
+            stores[number] = reopen(ref, options.credentials)
         except (UsageError, AuthenticationFailed) as unusable:
-            kept = f"The entries for {route.url('')} are kept. {unusable}"
+            kept = f"The entries for {ref.url('')} are kept. {unusable}"
             failures.append(AuthenticationFailed(kept, brief="Entries without usable credentials were not delivered."))
             log.warning("%s", failures[-1])
     if options.if_exists:
         _change_rule(database, list(stores), options)
     retry_refused(database, list(stores), None, is_flush=True)
     for number, store in stores.items():
-        yield Outbox(options.outbox, routes[number], store, concurrency=options.concurrency, replace_newer=True)
+        yield Outbox(options.outbox, refs[number], store, concurrency=options.concurrency, replace_newer=True)
 
 
-def _change_rule(database: Database, routes: list[int], options: OutboxOptions) -> None:
+def _change_rule(database: Database, ref_ids: list[int], options: OutboxOptions) -> None:
     found = database.run(f"SELECT id FROM entries WHERE id {AMONG}", listed(options.ids))
     _require(options.ids, found=[number for (number,) in found], folder=database.outbox)
     is_taken = f"state = 'refused' AND {NAME_IS_TAKEN}"
     rows = database.run(
         f"SELECT id FROM entries WHERE {is_taken} AND route {AMONG} AND (? OR id {AMONG})",
-        *(listed(routes), not options.ids, listed(options.ids)),
+        *(listed(ref_ids), not options.ids, listed(options.ids)),
     )
     for step in database.in_steps([number for (number,) in rows]):
         with database.transaction():

@@ -1,4 +1,4 @@
-"""Takes writes for one route, makes them durable, and sees them delivered."""
+"""Takes writes for one store and identity, makes them durable, and sees them delivered."""
 
 import logging
 import time
@@ -33,7 +33,7 @@ class Outbox:
     def __init__(
         self,
         outbox: Path | None,
-        route: StoreRef,
+        ref: StoreRef,
         store: Store,
         *,
         concurrency: int,
@@ -41,25 +41,25 @@ class Outbox:
         folder: str | None = None,
         keep_refused: bool = True,
         replace_newer: bool = False,
-        on_outcome: Callable[[PendingWrite, Outcome], None] = lambda parcel, outcome: None,
+        on_outcome: Callable[[PendingWrite, Outcome], None] = lambda pending, outcome: None,
     ) -> None:
         """With a `folder`, it retries the refused writes to that destination, and fails while any write to it is left.
 
         Only with `replace_newer` does the entry of another run replace an object that is newer than the entry.
 
-        `on_outcome` hears, on another thread, of each parcel given to `add` that is delivered or refused.
+        `on_outcome` hears, on another thread, of each write given to `add` that is delivered or refused.
         """
         self.outbox = outbox_folder(outbox)
-        self.tally = DeliveryStats(outbox)
+        self.stats = DeliveryStats(outbox)
         self._limit = limit
         self._said_full = False
-        self._holding = Lease(self.outbox, route, folder)
+        self._lease = Lease(self.outbox, ref, folder)
         with ExitStack() as opened:
-            opened.callback(self._holding.close)
+            opened.callback(self._lease.close)
             self._dispatcher = Dispatcher(
-                self._holding,
+                self._lease,
                 Sender(store),
-                self.tally,
+                self.stats,
                 concurrency=concurrency,
                 replace_newer=replace_newer,
                 keep_refused=keep_refused,
@@ -68,14 +68,14 @@ class Outbox:
             opened.pop_all()
         self._backlog = self._dispatcher.backlog
 
-    def add(self, parcels: Sequence[PendingWrite] = (), *, pieces: Sequence[Piece] = ()) -> None:
+    def add(self, writes: Sequence[PendingWrite] = (), *, pieces: Sequence[Piece] = ()) -> None:
         """Never blocks. A producer calls `wait_for_room` before it takes on more."""
-        self._backlog.add(parcels, pieces)
+        self._backlog.add(writes, pieces)
         self._dispatcher.wake.set()
 
     def spool(self, pieces: Iterable[bytes]) -> Path:
         """A file in the outbox, for content too large to hold in memory."""
-        return self._holding.spool(pieces)
+        return self._lease.spool(pieces)
 
     def has_room(self) -> bool:
         dispatcher, unstored = self._dispatcher, self._backlog.size
@@ -96,14 +96,14 @@ class Outbox:
     def _may_pass_the_limit(self) -> bool:
         """Entries that this writer cannot deliver must not stop it: it then goes on, one write at a time."""
         dispatcher = self._dispatcher
-        if self._backlog.parcels or dispatcher.disk_fault:
+        if self._backlog.writes or dispatcher.disk_fault:
             return False
         if not dispatcher.standing.oldest_held:
-            if refusal := self.tally.refusals.last:
-                raise LimitExceeded(f"The outbox is full and writes are being refused: {refusal} {self.tally.advice()}")
+            if refusal := self.stats.refusals.last:
+                raise LimitExceeded(f"The outbox is full and writes are being refused: {refusal} {self.stats.advice()}")
             return True
         # With none taken, all are behind another writer's entries.
-        if (self.tally.outage or not dispatcher.taken) and not self._said_full:
+        if (self.stats.outage or not dispatcher.taken) and not self._said_full:
             self._said_full = True
             log.warning("The outbox %s has reached --outbox-limit. Writing waits for deliveries.", self.outbox)
         return False
@@ -128,7 +128,7 @@ class Outbox:
     def drain(self, seconds: float, *, since: float | None = None) -> bool:
         """Wait for what has been added so far, until `seconds` pass without a delivery. True if none of it waits."""
         self.wait_until_stored()
-        dispatcher, crew = self._dispatcher, self._dispatcher.crew
+        dispatcher, pool = self._dispatcher, self._dispatcher.pool
         start, newest = since or time.monotonic(), dispatcher.standing.newest
 
         def is_done() -> bool:
@@ -139,7 +139,7 @@ class Outbox:
             if (done := is_done()) or idle < seconds:
                 return done
             return (
-                bool(crew.outage(dispatcher.taken)) or idle > seconds + _GRACE + crew.bytes_in_flight() / _SLOWEST_RATE
+                bool(pool.outage(dispatcher.taken)) or idle > seconds + _GRACE + pool.bytes_in_flight() / _SLOWEST_RATE
             )
 
         self._wait(is_over)
@@ -148,7 +148,7 @@ class Outbox:
     def finish(self, seconds: float) -> None:
         """Drain, and then give the writes that were refused one more try."""
         dispatcher = self._dispatcher
-        if self.drain(seconds) and self.tally.refusals.kept():
+        if self.drain(seconds) and self.stats.refusals.kept():
             dispatcher.must_retry = True
             dispatcher.wake.set()
             self._wait(lambda: not dispatcher.must_retry or bool(dispatcher.disk_fault))

@@ -27,7 +27,7 @@ class PendingWrite:
     is_new: bool = True
     """The intent has never been attempted."""
     draft: "Draft | None" = None
-    """The start of this content, which was saved earlier and which this parcel replaces."""
+    """The start of this content, which was saved earlier and which this write replaces."""
     rows: Sequence[Sequence[int]] = ()
     """The numbers of its records in the input, in runs. They are not stored."""
     as_of: int | None = None
@@ -70,7 +70,7 @@ class Piece:
 @dataclass(slots=True, eq=False)
 class Entry:
     id: int
-    parcel: PendingWrite
+    pending: PendingWrite
     is_own: bool
     """Added by the writer that now holds it, and not left by an earlier one."""
     is_elsewhere: bool = False

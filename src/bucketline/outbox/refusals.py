@@ -66,24 +66,24 @@ class Refusals:
         self._retries, self._since = self._retries + 1, time.monotonic()
 
 
-def retry_refused(database: Database, routes: Sequence[int], destination: str | None, *, is_flush: bool) -> None:
+def retry_refused(database: Database, ref_ids: Sequence[int], destination: str | None, *, is_flush: bool) -> None:
     """Only a flush tries a taken name again: whoever has freed it since may want it to stay free."""
     refused = database.run(
         "SELECT id FROM entries WHERE holder IS NULL AND route IN (SELECT value FROM json_each(?1)) "
         f"AND state = 'refused' AND {for_destination('?2')} AND (?3 OR NOT {NAME_IS_TAKEN}) ORDER BY id",
-        *(listed(routes), destination, is_flush),
+        *(listed(ref_ids), destination, is_flush),
     )
     for step in database.in_steps([number for (number,) in refused]):
         with database.transaction():
             _put_back(database, step)
 
 
-def retry_refused_before(database: Database, route: int, namespace: str, keys: Sequence[str]) -> None:
+def retry_refused_before(database: Database, ref_id: int, namespace: str, keys: Sequence[str]) -> None:
     """In a transaction, so that new writes to these names follow the refused ones and do not overtake them."""
     refused = database.run(
         f"SELECT id FROM entries INDEXED BY refused_names WHERE key {AMONG} AND namespace = ? "
         f"AND state = 'refused' AND NOT overtaken AND route = ? AND NOT {NAME_IS_TAKEN}",
-        *(listed(keys), namespace, route),
+        *(listed(keys), namespace, ref_id),
     )
     _put_back(database, listed(number for (number,) in refused))
 

@@ -131,11 +131,11 @@ class BatchSink(Sink):
             self._sealed += 1
         key, intent = batch.sealed_as
         if size := sum(map(len, batch.pieces)):
-            parcel = PendingWrite(key, batch.pieces, size, "unique", intent, _ATTRIBUTES, batch.records)
-            parcel.is_new, parcel.draft, parcel.rows = repeatable is None, batch.draft, batch.rows
+            pending = PendingWrite(key, batch.pieces, size, "unique", intent, _ATTRIBUTES, batch.records)
+            pending.is_new, pending.draft, pending.rows = repeatable is None, batch.draft, batch.rows
             if batch.draft:
                 batch.draft.is_sealed = True
-            self._courier.add([parcel])
+            self._outbox.add([pending])
         del self._open[partition]
         self._open_bytes -= batch.size
 
@@ -155,7 +155,7 @@ class BatchSink(Sink):
                 self._seal_or_save()
 
     def _seal_or_save(self) -> None:
-        pieces, is_cramped = [], self._courier.has_no_room_for_drafts()
+        pieces, is_cramped = [], self._outbox.has_no_room_for_drafts()
         for partition, batch in list(self._open.items()):
             if is_cramped or batch.sealed_as or batch.due <= time.monotonic():
                 self._seal(partition)
@@ -164,7 +164,7 @@ class BatchSink(Sink):
             else:
                 batch.is_overdue = batch.records > batch.saved_records
         if pieces:
-            self._courier.add(pieces=pieces)
+            self._outbox.add(pieces=pieces)
 
     def _unsaved_piece(self, partition: str, batch: _OpenBatch) -> Piece:
         if batch.draft is None:

@@ -56,16 +56,16 @@ class MessageSink(Sink):
             self.wait_for_room()
             with self._lock:
                 self._require_open()
-                self._courier.add(self._parcels(name, content, self._placeholders))
+                self._outbox.add(self._pending_writes(name, content, self._placeholders))
                 self.result.records += 1
             return
         with transaction.step(), deadline.within(self._options.time_limit()):
             name, content = self._name_and_content(message, key)
             with self._lock:
                 self._require_open()
-                parcels = self._parcels(name, content, transaction.placeholders)
-            for parcel in parcels:
-                transaction.send(parcel)
+                writes = self._pending_writes(name, content, transaction.placeholders)
+            for pending in writes:
+                transaction.send(pending)
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -81,7 +81,7 @@ class MessageSink(Sink):
             )
         if getattr(self._this_thread, "transaction", None):
             raise UsageError("This thread is already in a transaction. Use one block for all of its messages.")
-        if not self._courier.drain(self._options.drain_timeout):
+        if not self._outbox.drain(self._options.drain_timeout):
             raise Unavailable(
                 "Earlier messages still wait in the outbox, and a transaction must follow them. Try later."
             )
@@ -92,22 +92,22 @@ class MessageSink(Sink):
         finally:
             self._this_thread.transaction = None
         with self._lock:
-            for parcel, written in transaction.sent:
-                self.result.records += parcel.records
-                self._count(parcel, written)
+            for pending, written in transaction.sent:
+                self.result.records += pending.records
+                self._count(pending, written)
 
     def accept(self, batch: JsonBatch, reject: Reject) -> None:
-        parcels = []
+        writes = []
         with self._lock:
             self._require_open()
             for row, line in zip(batch.rows, batch.lines, strict=True):
                 try:
-                    parcels += self._parcels(*self._from_json(line, line, None), self._placeholders)
-                    parcels[-1].rows = [[row]]
+                    writes += self._pending_writes(*self._from_json(line, line, None), self._placeholders)
+                    writes[-1].rows = [[row]]
                 except BadData as fault:
                     reject(row, str(fault))
-            self._courier.add(parcels)
-            self.result.records += sum(parcel.records for parcel in parcels)
+            self._outbox.add(writes)
+            self.result.records += sum(pending.records for pending in writes)
 
     def _name_and_content(self, message: object, key: str | int | None) -> tuple[str, bytes]:
         field = self._options.body
@@ -160,20 +160,20 @@ class MessageSink(Sink):
             raise BadData(str(illegal)) from None
         return full_name
 
-    def _parcels(self, name: str, content: bytes, placeholders: set[str]) -> list[PendingWrite]:
-        options, parcels = self._options, []
+    def _pending_writes(self, name: str, content: bytes, placeholders: set[str]) -> list[PendingWrite]:
+        options, writes = self._options, []
         if options.create_subfolders and not self._folder.is_local:
             if len(placeholders) > REMEMBERED_FOLDERS:
                 placeholders.clear()
             for folder in accumulate(f"{part}/" for part in name.split("/")[:-1]):
                 if folder not in placeholders and len(folder) >= len(self._folder.root):
                     placeholders.add(folder)
-                    parcels.append(PendingWrite(folder, [], 0, "ignore", WriteIntent.new(), Attributes(), records=0))
+                    writes.append(PendingWrite(folder, [], 0, "ignore", WriteIntent.new(), Attributes(), records=0))
         self._messages += 1
         intent = options.intent.part(str(self._messages)) if options.intent else WriteIntent.new()
         is_new = options.intent is None
         return [
-            *parcels,
+            *writes,
             PendingWrite(name, [content], len(content), options.if_exists, intent, self._attributes, 1, is_new),
         ]
 

@@ -70,7 +70,7 @@ class Sink:
         self._process = os.getpid()
         self._refusals_raised = 0
         self._is_interrupted = False
-        self._courier = Outbox(
+        self._outbox = Outbox(
             options.outbox,
             *route_to(folder.store),
             concurrency=options.concurrency,
@@ -80,7 +80,7 @@ class Sink:
             keep_refused=options.keep_refused,
             on_outcome=self._count,
         )
-        self.result = WriteResult(outbox=str(self._courier.outbox))
+        self.result = WriteResult(outbox=str(self._outbox.outbox))
         """What has happened so far. It is complete once the sink is closed."""
         _open_sinks.append(self)
         termination.catch_for(self)
@@ -107,13 +107,13 @@ class Sink:
             self._require_open()
             self._seal_all()
         with deadline.within(self._settings.time_limit()):
-            self._courier.wait_until_stored()
+            self._outbox.wait_until_stored()
             if wait_for_delivery:
-                self._courier.drain(0)
-        tally = self._courier.tally
-        if (refusal := tally.refusals.last) and tally.refusals.count > self._refusals_raised:
-            self._refusals_raised = tally.refusals.count
-            raise tally.kept(refusal)
+                self._outbox.drain(0)
+        stats = self._outbox.stats
+        if (refusal := stats.refusals.last) and stats.refusals.count > self._refusals_raised:
+            self._refusals_raised = stats.refusals.count
+            raise stats.kept(refusal)
 
     def close(self) -> WriteResult:
         """Flush, and wait for delivery. Raises a refusal, or Undelivered once the drain timeout has passed."""
@@ -135,37 +135,37 @@ class Sink:
             with suppress(Stopped), deadline.within(self._settings.time_limit()) as scope:
                 if self._is_interrupted or termination.was_requested():
                     termination.stop_when_idle(scope, last_delivery)
-                self._courier.finish(self._settings.drain_timeout)
+                self._outbox.finish(self._settings.drain_timeout)
         except LimitExceeded as refusal:
             self.result.fail(refusal)
         except BaseException:
-            if unstored := self._courier.unstored_records():
+            if unstored := self._outbox.unstored_records():
                 log.error("Stopped with records that had not reached the outbox, and may be lost: %d.", unstored)
             raise
         finally:
             _open_sinks.remove(self)
             termination.release(self)
-            self._courier.close()
+            self._outbox.close()
             self._conclude()
         return self.result
 
     def _conclude(self) -> None:
-        result, tally = self.result, self._courier.tally
-        result.redelivered, result.waiting = tally.earlier, tally.waiting
-        result.refused = len(tally.refused) + tally.refusals.withdrawn
-        unstored = self._courier.unstored_records()
-        if failure := tally.failure():
+        result, stats = self.result, self._outbox.stats
+        result.redelivered, result.waiting = stats.earlier, stats.waiting
+        result.refused = len(stats.refused) + stats.refusals.withdrawn
+        unstored = self._outbox.unstored_records()
+        if failure := stats.failure():
             result.fail(failure)
-            if not (unstored or tally.has_own_entries or tally.refusals.withdrawn):
+            if not (unstored or stats.has_own_entries or stats.refusals.withdrawn):
                 result.fail(type(failure)("This run's writes are delivered and must not be sent again."))
         if unstored:
             result.records, result.unstored = result.records - unstored, unstored
-            cause = self._courier.why_unstored() or f"Another process keeps the outbox {result.outbox} locked."
+            cause = self._outbox.why_unstored() or f"Another process keeps the outbox {result.outbox} locked."
             result.fail(DiskError(f"{self._losses(unstored)} {cause}"))
 
     def _losses(self, unstored: int) -> str:
         sentences = []
-        if (doubtful := self._courier.in_doubt()) and doubtful.records:
+        if (doubtful := self._outbox.in_doubt()) and doubtful.records:
             unstored -= doubtful.records
             sentences.append(
                 f"Records that may be stored as {self.url_in_doubt()}, which gave no answer: {doubtful.records:,}."
@@ -176,23 +176,23 @@ class Sink:
 
     def url_in_doubt(self) -> str | None:
         """The object that may hold the first of `unstored_rows`."""
-        doubtful = self._courier.in_doubt()
+        doubtful = self._outbox.in_doubt()
         return self._folder.store.url(doubtful.key) if doubtful and doubtful.records else None
 
     def unstored_rows(self) -> list[list[int]]:
         """For each write that is only in memory, the numbers that its records had in `accept`."""
-        return self._courier.unstored_rows()
+        return self._outbox.unstored_rows()
 
     def read_ahead(self) -> int:
-        return self._courier.read_ahead()
+        return self._outbox.read_ahead()
 
     def wait_for_room(self, cancelled: Callable[[], bool] = lambda: False) -> None:
         """Block while the outbox or its disk is full."""
         self._require_own_process()
         self._require_open()
-        if not self._courier.has_room():
+        if not self._outbox.has_room():
             with deadline.within(self._settings.time_limit()):
-                self._courier.wait_for_room(cancelled)
+                self._outbox.wait_for_room(cancelled)
 
     def accept(self, batch: JsonBatch, reject: Reject) -> None:
         """Take lines that are known to be JSON, without waiting for room."""
@@ -210,15 +210,15 @@ class Sink:
         if os.getpid() != self._process:
             raise UsageError("A sink cannot be used after a fork. Create one in each process.")
 
-    def _count(self, parcel: PendingWrite, outcome: Outcome) -> None:
-        if not (isinstance(outcome, Written) and parcel.records):
+    def _count(self, pending: PendingWrite, outcome: Outcome) -> None:
+        if not (isinstance(outcome, Written) and pending.records):
             return
         with self._counting:
             if outcome.outcome == "ignored":
                 self.result.ignored += 1
                 return
             self.result.objects += 1
-            self.result.bytes_written += parcel.size
+            self.result.bytes_written += pending.size
             if len(self.result.object_keys) < LISTED_KEYS:
                 self.result.object_keys.append(outcome.key)
 
@@ -229,7 +229,7 @@ class Sink:
 
 def last_delivery() -> float:
     """When any open sink last had a write answered."""
-    return max((sink._courier.last_delivery() for sink in _open_sinks[:]), default=0)
+    return max((sink._outbox.last_delivery() for sink in _open_sinks[:]), default=0)
 
 
 @atexit.register

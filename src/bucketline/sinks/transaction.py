@@ -51,17 +51,17 @@ class Transaction:
             self._failure = failure
             raise
 
-    def send(self, parcel: PendingWrite) -> None:
+    def send(self, pending: PendingWrite) -> None:
         def note(key: str) -> None:
-            self._in_doubt = key, parcel.intent.write_id
+            self._in_doubt = key, pending.intent.write_id
 
         try:
-            self.sent.append((parcel, self._sender.send(parcel, before_attempt=note)))
+            self.sent.append((pending, self._sender.send(pending, before_attempt=note)))
         except (PreconditionFailed, InvalidRequest):
             self._in_doubt = None
             raise
         self._in_doubt = None
-        parcel.content = []
+        pending.content = []
 
     def _roll_back(self, cause: BaseException) -> None:
         created = [written.info for _, written in self.sent if written.outcome == "created" and written.info]

@@ -12,12 +12,12 @@ from bucketline.outbox.schema import outbox_folder
 from bucketline.outbox.stats import outbox_command
 from bucketline.sinks.bad_lines import BadLines
 from bucketline.sinks.batch import BatchSink
+from bucketline.sinks.input_reader import InputReader
 from bucketline.sinks.message import MessageSink
 from bucketline.sinks.options import BatchSinkOptions, MessageSinkOptions, WriteOptions
 from bucketline.sinks.records import checked_lines, fault_in, json_line
 from bucketline.sinks.resume import where_to_resume
 from bucketline.sinks.sink import Sink, WriteResult
-from bucketline.sinks.source import Source
 
 _RECORDS_A_BLOCK = 1000
 
@@ -39,7 +39,7 @@ def write_until(
     """
     with ExitStack() as stack:
         lines = None if options.records is None else _encoded(options)
-        source = None if lines is not None else _open_input(options, stack)
+        reader = None if lines is not None else _open_input(options, stack)
         sink = stack.enter_context(_sink(options))
         feed, cut_short = _Feed(sink, options), None
         on_start(feed.advice)
@@ -48,7 +48,7 @@ def write_until(
             sink.wait_for_room(stopped)
             return sink.read_ahead() // 4
 
-        blocks = source.blocks(wait_for_room, stopped) if source else _blocks_of(lines or [], sink)
+        blocks = reader.blocks(wait_for_room, stopped) if reader else _blocks_of(lines or [], sink)
         try:
             with progress.tracking("Writing") as advance:
                 for block in blocks:
@@ -56,20 +56,20 @@ def write_until(
                     feed.take(block)
                     advance(items=sink.result.records - before, size=len(block))
         except (LimitExceeded, Stopped) as cause:
-            if source is None and options.intent:  # Then sending all again is right.
+            if reader is None and options.intent:  # Then sending all again is right.
                 raise
             cut_short = cause
-        if source:
+        if reader:
             if not cut_short:
-                source.close()
-            if not (source.is_file() and source.has_unread()):
-                feed.take_last_line(is_whole=source.is_at_end)
-            feed.has_all = source.is_at_end
+                reader.close()
+            if not (reader.is_file() and reader.has_unread()):
+                feed.take_last_line(is_whole=reader.is_at_end)
+            feed.has_all = reader.is_at_end
         sink.finish()
-        if source and not cut_short and source.has_unread():
+        if reader and not cut_short and reader.has_unread():
             cut_short = Stopped("Interrupted while input was still coming.")
     result = feed.completed(sink.result, cut_short)
-    if cut_short and source is None:
+    if cut_short and reader is None:
         result.raise_for_failure()
     return result
 
@@ -79,14 +79,14 @@ def _sink(options: WriteOptions) -> Sink:
     return kind(**{name: getattr(options, name) for name in options.model_fields_set & model.model_fields.keys()})
 
 
-def _open_input(options: WriteOptions, stack: ExitStack) -> Source:
+def _open_input(options: WriteOptions, stack: ExitStack) -> InputReader:
     if file := options.file:  # Opening a named pipe waits for its writer.
         descriptor = stack.enter_context(unless_stopped(lambda: file.open("rb", buffering=0))).fileno()
     elif sys.stdin is None:
         raise UsageError("Standard input is closed. Pipe NDJSON in, or pass --file.")
     else:
         descriptor = sys.stdin.fileno()
-    return Source(descriptor, min(options.max_record_size, max(options.outbox_limit // 16, 1 << 10)))
+    return InputReader(descriptor, min(options.max_record_size, max(options.outbox_limit // 16, 1 << 10)))
 
 
 def _encoded(options: WriteOptions) -> list[bytes]:

@@ -23,7 +23,7 @@ _POLL = 0.1
 _QUIET = 1.0
 
 
-class Source:
+class InputReader:
     def __init__(self, descriptor: int, largest_block: int) -> None:
         self.is_at_end = False
         self._descriptor = descriptor
@@ -69,7 +69,7 @@ class Source:
                 with socket.socket(fileno=os.dup(self._descriptor)) as connection:
                     connection.shutdown(socket.SHUT_RD)
             elif stat.S_ISFIFO(self._mode):
-                # Lease the writing end instead keeps the pipe, and so shows what came at the last moment.
+                # Holding the writing end instead keeps the pipe, and so shows what came at the last moment.
                 writing_end = os.open(f"/proc/self/fd/{self._descriptor}", os.O_WRONLY | os.O_NONBLOCK)
                 os.dup2(writing_end, self._descriptor)
                 os.close(writing_end)
