@@ -202,7 +202,7 @@ def test_a_writer_that_is_stuck_behind_another_at_the_limit_says_so(gcs, caplog)
     with pytest.raises(errors.DeadlineExceeded):
         sink.write("newer", key="k")
     sink.finish()
-    assert "reached --outbox-limit" in caplog.text
+    assert "reached `outbox_limit`" in caplog.text
     outbox("flush").raise_for_failure()
     assert gcs.get("lake", "k") == b"new"
 
@@ -288,7 +288,7 @@ def test_put_waits_in_the_outbox_with_its_attributes(gcs, tmp_path):
 
 
 def test_put_refuses_content_larger_than_the_outbox(gcs, tmp_path):
-    with pytest.raises(errors.LimitExceeded, match="outbox-limit"):
+    with pytest.raises(errors.LimitExceeded, match="outbox_limit"):
         bucketline.put("gs://lake/a", data=bytes(2000), outbox=tmp_path, outbox_limit=1000)
     assert list(tmp_path.rglob("content-*")) == []
 
