@@ -15,7 +15,8 @@ BY_KEY = ["--key", "k", "--body", "v"]
 
 
 @pytest.mark.parametrize("left_as", ["refused", "waiting"])
-def test_only_a_flush_replaces_an_object_that_is_newer_than_the_entry(gcs, cli, left_as):
+@pytest.mark.parametrize(("rule", "left"), [("version", [b"new", b"old"]), ("overwrite", [b"old"])])
+def test_an_object_that_is_newer_than_the_entry_is_replaced_only_on_request(gcs, cli, left_as, rule, left):
     if left_as == "refused":
         gcs.fail("upload", status=403, times=None)
         write(DEST, **overwrite("old"))
@@ -28,8 +29,9 @@ def test_only_a_flush_replaces_an_object_that_is_newer_than_the_entry(gcs, cli, 
         failure = write(DEST, records=events(1, n)).failure()
         assert gcs.get("lake", "events/k") == b"new"
         assert str(failure).startswith("This run's writes are delivered and must not be sent again.")
-    assert cli(*advised(failure, "flush")).code == 0
-    assert (gcs.get("lake", "events/k"), gcs.get("lake", "events/k.1")) == (b"new", b"old")
+    assert (outbox("flush").refused, gcs.get("lake", "events/k")) == (1, b"new")
+    assert cli(*(rule if word == "version" else word for word in advised(failure, "flush"))).code == 0
+    assert [gcs.get("lake", name) for name in gcs.names("lake", "events/k")] == left
 
 
 def test_a_late_delivery_is_not_newer_than_the_entries_behind_it(gcs):
@@ -52,12 +54,13 @@ def test_a_name_that_was_taken_comes_back_only_with_a_flush(gcs):
 
 @pytest.mark.parametrize(
     ("action", "names"),
-    [("flush", ["events/x/a", "events/y/a", "events/y/a.1"]), ("drop", ["events/x/a", "events/y/a"])],
+    [("flush", ["events/y/a", "events/y/a.1"]), ("drop", ["events/y/a"])],
 )
 def test_the_advice_for_a_taken_name_acts_on_those_entries_alone(gcs, cli, tmp_path, action, names):
     for folder in "xy":
         done = cli("write", f"{DEST}{folder}/", *BY_KEY, "--outbox", "my box", stdin=TWICE)
     assert "This run's writes are delivered" not in done.stderr
+    gcs.delete("lake", "events/x/a")
     cli(*advised(done.stderr, action))
     assert gcs.names("lake") == names
     assert [entry.location for entry in outbox(outbox=tmp_path / "my box").entries] == ["gs://lake/events/x/a"]

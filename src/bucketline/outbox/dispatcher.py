@@ -44,7 +44,6 @@ class Dispatcher:
         *,
         concurrency: int,
         keep_refused: bool,
-        replace_newer: bool,
         on_outcome: Callable[[PendingWrite, Outcome], None],
     ) -> None:
         self.backlog = Backlog()
@@ -65,7 +64,6 @@ class Dispatcher:
         self._sender = sender
         self._stats = stats
         self._folder = lease.destination
-        self._replace_newer = replace_newer
         self._keep_refused = keep_refused
         self._on_outcome = on_outcome
         self._window = 3 * concurrency
@@ -163,7 +161,7 @@ class Dispatcher:
             drafts = lease.append(pieces)
             lease.pass_on_times([(entry, outcome) for entry, outcome in outcomes if isinstance(outcome, Written)])
             wanted = min(most, self._window - self.taken + len(outcomes))
-            entries = [] if self.is_closing else lease.take(wanted, replace_newer=self._replace_newer)
+            entries = [] if self.is_closing else lease.take(wanted)
             standing = lease.standing()
         self.taken += len(entries) - len(outcomes)
         self.pool.give(entries)
@@ -273,7 +271,7 @@ class Dispatcher:
     def _retry_refused(self) -> None:
         if self._folder is not None:
             self._stats.refusals.retried()
-            retry_refused(self._lease.database, [self._lease.ref_id], self._folder, is_flush=False)
+            retry_refused(self._lease.database, [self._lease.ref_id], self._folder, taken_names=False)
 
     def _count(self, entry: Entry, outcome: Outcome) -> None:
         stats = self._stats

@@ -145,7 +145,7 @@ class Lease:
             int(not pending.is_new),
         )
 
-    def take(self, count: int, *, replace_newer: bool) -> list[Entry]:
+    def take(self, count: int) -> list[Entry]:
         """The oldest entries that may be sent. That they may have landed is on disk before any is."""
         rows = self.database.run(
             f"SELECT entries.id, author = ?4, NOT {for_destination('?5')}, ifnull(as_of, millis) "
@@ -162,7 +162,7 @@ class Lease:
             *(self._writer, listed(ids)),
         )
         for number, is_own, _, as_of in rows:
-            writes[number].as_of = None if is_own or replace_newer else as_of
+            writes[number].as_of = None if is_own else as_of
         return [Entry(number, writes[number], bool(own), bool(elsewhere)) for number, own, elsewhere, _ in rows]
 
     def _holders(self) -> str:

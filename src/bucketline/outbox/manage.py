@@ -204,9 +204,9 @@ def _outboxes(
             log.warning("%s", failures[-1])
     if options.if_exists:
         _change_rule(database, list(stores), options)
-    retry_refused(database, list(stores), None, is_flush=True)
+    retry_refused(database, list(stores), None, taken_names=not options.ids)
     for number, store in stores.items():
-        yield Outbox(options.outbox, refs[number], store, concurrency=options.concurrency, replace_newer=True)
+        yield Outbox(options.outbox, refs[number], store, concurrency=options.concurrency)
 
 
 def _change_rule(database: Database, ref_ids: list[int], options: OutboxOptions) -> None:
@@ -221,6 +221,7 @@ def _change_rule(database: Database, ref_ids: list[int], options: OutboxOptions)
         with database.transaction():
             # A later write to the name is in the way only of one that would replace it.
             database.run(
-                f"UPDATE entries SET rule = ?, overtaken = overtaken AND ? WHERE {is_taken} AND id {AMONG}",
-                *(options.if_exists, options.if_exists == "overwrite", step),
+                "UPDATE entries SET rule = ?, overtaken = overtaken AND ?, as_of = ?, name_taken = 0 "
+                f"WHERE {is_taken} AND id {AMONG}",
+                *(options.if_exists, options.if_exists == "overwrite", time.time_ns() // 1_000_000, step),
             )

@@ -40,12 +40,9 @@ class Outbox:
         limit: float = float("inf"),
         folder: str | None = None,
         keep_refused: bool = True,
-        replace_newer: bool = False,
         on_outcome: Callable[[PendingWrite, Outcome], None] = lambda pending, outcome: None,
     ) -> None:
         """With a `folder`, it retries the refused writes to that destination, and fails while any write to it is left.
-
-        Only with `replace_newer` does the entry of another run replace an object that is newer than the entry.
 
         `on_outcome` hears, on another thread, of each write given to `add` that is delivered or refused.
         """
@@ -61,7 +58,6 @@ class Outbox:
                 Sender(store),
                 self.stats,
                 concurrency=concurrency,
-                replace_newer=replace_newer,
                 keep_refused=keep_refused,
                 on_outcome=on_outcome,
             )

@@ -66,12 +66,12 @@ class Refusals:
         self._retries, self._since = self._retries + 1, time.monotonic()
 
 
-def retry_refused(database: Database, ref_ids: Sequence[int], destination: str | None, *, is_flush: bool) -> None:
+def retry_refused(database: Database, ref_ids: Sequence[int], destination: str | None, *, taken_names: bool) -> None:
     """Only a flush tries a taken name again: whoever has freed it since may want it to stay free."""
     refused = database.run(
         "SELECT id FROM entries WHERE holder IS NULL AND route IN (SELECT value FROM json_each(?1)) "
         f"AND state = 'refused' AND {for_destination('?2')} AND (?3 OR NOT {NAME_IS_TAKEN}) ORDER BY id",
-        *(listed(ref_ids), destination, is_flush),
+        *(listed(ref_ids), destination, taken_names),
     )
     for step in database.in_steps([number for (number,) in refused]):
         with database.transaction():
