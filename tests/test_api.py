@@ -73,7 +73,7 @@ def test_mypy_accepts_the_right_calls_and_rejects_each_wrong_one(tmp_path):
     command = [sys.executable, "-m", "mypy", "--strict", "calls.py"]
     run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     found = re.findall(r"^calls\.py:(\d+): error: .*\[([\w-]+)\]$", run.stdout, re.MULTILINE)
-    assert {lines[int(number) - 1]: code for number, code in found} == WRONG, run.stdout
+    assert {lines[int(number) - 1]: code for number, code in reversed(found)} == WRONG, run.stdout
 
 
 @pytest.mark.parametrize("name", OPTIONS)

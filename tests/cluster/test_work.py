@@ -57,7 +57,7 @@ def test_notes_bad_files_and_progress_reach_the_coordinator(gcs, cluster, caplog
         result = context.run(ingest, scheduler=cluster.address)
     assert (result.loaded, result.failed, result.records) == (2, 1, 1502)
     assert "gs://drop/in/a.csv: " in caplog.text
-    assert "gs://drop/in/b.csv.gz" in caplog.text
+    assert [file.location for file in result.files if file.error] == ["gs://drop/in/b.csv.gz"]
     assert seen["items"] == 3
     assert seen["size"] >= gcs.object("drop", "in/c.csv").size
 
@@ -100,7 +100,8 @@ def test_copy_counts_every_batch_and_passes_on_failures(gcs, cluster, caplog):
     result = bucketline.copy("gs://drop/in/", "gs://lake/", scheduler=cluster.address)
     assert (result.copied, result.skipped, result.failed) == (298, 1, 1)
     assert [failure.object_key for failure in result.failures] == ["in/0299.csv"]
-    assert "gs://lake/0299.csv already exists" in caplog.text
+    assert "gs://lake/0299.csv already exists" in result.failures[0].message
+    assert caplog.text == ""
     assert len(gcs.names("lake")) == 300
     assert gcs.get("lake", "0299.csv") == b"other"
 

@@ -74,8 +74,8 @@ def test_an_ambiguous_column_stays_a_string_until_an_option_settles_it(inspect):
     content = "day;n\n03/04/2026;1,234\n"
     day, number = inspect(content).fields
     assert (day.type, number.type) == ("string", "string")
-    assert "--date-order" in day.note
-    assert "--decimal-mark" in number.note
+    assert 'date_order="dmy"' in day.note
+    assert 'decimal_mark="comma"' in number.note
     settled = inspect(content, date_order="dmy", decimal_mark="comma")
     assert records(content, **YAML(typ="safe").load(settled.yaml)) == [{"day": "2026-04-03", "n": Decimal("1.234")}]
 

@@ -105,7 +105,7 @@ def test_a_late_export_is_asked_about_and_order_is_no_question_for_appending(gcs
     put(gcs, s_2=1)
     ingest(PATTERN)
     put(gcs, s_1=2)
-    with pytest.raises(errors.UsageError, match="--pick name"):
+    with pytest.raises(errors.UsageError, match='pick="name"'):
         ingest(PATTERN)
     assert ingest(PATTERN, mode="all_unprocess").loaded == 1
 
@@ -163,7 +163,7 @@ def test_outputs_without_a_ledger_are_refused(gcs, cli, options, way_on):
     ingest(state="gs://lake/state/", **options)
     written = gcs.names("lake")
     for mistake in ({}, {"state": "gs://lake/mistyped/"}, {"dry_run": True}):
-        with pytest.raises(errors.UsageError, match=r"--state.*--baseline.*afresh") as refusal:
+        with pytest.raises(errors.UsageError, match=r"`state`.*baseline=True.*afresh") as refusal:
             ingest(**mistake, **options)
     assert gcs.names("lake") == written
     if way_on == "baseline":

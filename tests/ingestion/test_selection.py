@@ -73,7 +73,7 @@ def test_a_pattern_loads_the_newest_export_and_then_nothing(gcs):
     put_exports(gcs, 1, 2, 3)
     first, second = newest(), ingest(EXPORTS)
     assert (first.loaded, first.passed_over, second.loaded) == (1, 2, 0)
-    assert "Passed over 2 older files; --mode all_unprocess" in first.summary()
+    assert 'Passed over 2 older files; mode="all_unprocess"' in first.summary()
     assert ids(gcs) == ["3"]
     assert ingest(EXPORTS, mode="all_unprocess").loaded == 2
 

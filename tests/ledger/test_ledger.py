@@ -86,7 +86,7 @@ def test_an_inconsistent_ledger_is_refused(gcs, kind):
 def test_a_second_ledger_is_refused_also_in_a_dry_run(gcs, dry_run):
     put_files(gcs, 1)
     ingest()
-    with pytest.raises(errors.UsageError, match="an empty --state would load again"):
+    with pytest.raises(errors.UsageError, match="an empty `state` would load again"):
         ingest(state="gs://lake/state/", dry_run=dry_run)
 
 
@@ -152,7 +152,7 @@ def test_the_least_roles_are_enough(gcs, tmp_path):
     gcs.lose_reply("rewrite")
     loaded = [ingest(state="gs://state/", credentials=key, batch_size=1).loaded for _ in range(2)]
     assert (loaded, ids(gcs), staged(gcs, "state")) == ([3, 0], expected, [])
-    with pytest.raises(errors.PermissionDenied, match=r"roles/storage\.objectUser.*--state"):
+    with pytest.raises(errors.PermissionDenied, match=r"roles/storage\.objectUser.*`state`"):
         ingest(credentials=key)
 
 

@@ -58,7 +58,7 @@ def test_no_pattern_leaves_the_prefix(gcs):
 
 def test_requester_pays(gcs):
     gcs.create_bucket("drop", requester_pays=True)
-    with pytest.raises(errors.PermissionDenied, match="--billing-project"):
+    with pytest.raises(errors.PermissionDenied, match="`billing_project`"):
         bucketline.list("gs://drop/")
     gcs.calls.clear()
     assert use_every_operation(connection=Connection(bucket="drop", billing_project="payer")) == ["c"]

@@ -173,7 +173,7 @@ def test_parts_with_different_keys_need_a_choice(gcs):
     fill(gcs, "p/2", kms_key=KMS_KEY + "2")
     with pytest.raises(errors.UsageError) as caught:
         bucketline.compose("gs://drop/p/", "gs://drop/all")
-    for choice in (choices := re.findall(r"--kms-key ([\w/]+)", str(caught.value))):
+    for choice in (choices := re.findall(r'kms_key="([\w/]+)"', str(caught.value))):
         bucketline.compose("gs://drop/p/", "gs://drop/all", kms_key=choice, if_exists="overwrite")
         assert (gcs.object("drop", "all").kms_key or "none") == choice
     assert len(choices) == 3

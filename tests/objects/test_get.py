@@ -91,7 +91,7 @@ def test_regexes_that_backtrack_elsewhere(gcs):
 def test_never_chooses_among_part_of_a_listing(gcs):
     fill(gcs, "in/a.csv", "in/b.txt", "in/c.txt", "other")
     assert bucketline.get("gs://drop/in/*.csv", discovery_limit=3).data == b"in/a.csv"
-    with pytest.raises(errors.LimitExceeded, match="--discovery-limit"):
+    with pytest.raises(errors.LimitExceeded, match="`discovery_limit`"):
         bucketline.get("in/*.csv", connection=bucketline.Connection(bucket="drop", discovery_limit=2))
 
 

@@ -56,7 +56,7 @@ def test_a_taken_name(gcs, write, rule, lost):
     if lost is not None:
         gcs.lose_reply(request, skip=lost)
     if rule == "error":
-        with pytest.raises(errors.AlreadyExists, match=r"gs://drop/k already exists.*--if-exists"):
+        with pytest.raises(errors.AlreadyExists, match=r"gs://drop/k already exists.*`if_exists`"):
             call()
     else:
         call(if_exists=rule)

@@ -57,7 +57,7 @@ def test_deletes_one_exact_key(gcs):
     fill(gcs, "a*", "ab", "a*.old")
     gcs.lose_reply("delete")
     assert bucketline.delete("gs://drop/a*").to_dict() == {"objectKey": "a*"}
-    with pytest.raises(errors.NotFound, match="--include"):
+    with pytest.raises(errors.NotFound, match="`include`"):
         bucketline.delete("gs://drop/a*")
     assert gcs.names("drop") == ["a*.old", "ab"]
 

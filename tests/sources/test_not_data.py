@@ -96,7 +96,7 @@ def test_masks_that_share_a_folder_have_their_own_newest(gcs):
 
 def test_an_archive_inside_the_source_can_be_excluded(gcs):
     gcs.put("drop", "in/a.csv", table("a"))
-    with pytest.raises(errors.UsageError, match="--exclude"):
+    with pytest.raises(errors.UsageError, match="`exclude`"):
         ingest(after="move:gs://drop/in/done/")
     assert [ingest(after="move:gs://drop/in/done/", exclude="done").loaded for _ in range(2)] == [1, 0]
 

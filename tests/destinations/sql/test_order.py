@@ -13,7 +13,7 @@ MERGE = {"write": "merge", "primary_key": "id"}
 def test_files_copied_out_of_order_are_asked_about(db):
     for number in (2, 3, 1):
         db.drop(f"s_{number}.{'txt' if number == 1 else 'csv'}", f"id,day\nk,{number}\n")
-    with pytest.raises(UsageError, match=r"s_1\.txt was written after .*s_2\.csv.*--pick name"):
+    with pytest.raises(UsageError, match=r's_1\.txt was written after .*s_2\.csv.*pick="name"'):
         db.ingest(**MERGE)
     db.ingest(**MERGE, pick="name")
     assert db.rows() == [("k", "3")]
@@ -28,7 +28,7 @@ def test_a_corrected_file_never_reverts_a_newer_ones_rows(db, key):
     db.sql("UPDATE t SET a = 'by hand' WHERE id = 'edited'")
     db.sql("DELETE FROM t WHERE id = 'deleted'")
     db.drop("d1.csv", "id,shop,a,b\nboth,s,fixed,fixed\nfirst,s,fixed,fixed\nadded,s,1,1\n")
-    with pytest.raises(UsageError, match="--pick name"):
+    with pytest.raises(UsageError, match='pick="name"'):
         db.ingest(**merge)
     result = db.ingest(**merge, pick="name")
     assert (result.loaded, result.records, len(db.rows(table="rejects"))) == (1, 3, 1)
@@ -112,7 +112,7 @@ def test_our_rows_without_their_ledger_are_refused(db, loss):
     db.drop("a.csv", "id\n1\n")
     db.ingest(**({"table": "first"} if "RENAME" in loss else {"lineage": True}))
     db.sql(loss)
-    with pytest.raises(UsageError, match="--baseline"):
+    with pytest.raises(UsageError, match="baseline=True"):
         db.ingest()
     db.ingest(baseline=True)
     assert (db.ingest().loaded, len(db.rows())) == (0, 1)

@@ -180,9 +180,9 @@ def test_a_refused_replace_keeps_the_old_rows_and_columns(db):
 @pytest.mark.parametrize(
     ("options", "complaint"),
     [
-        ({"mode": "all"}, "--write append"),
-        ({"mode": "last_unprocess"}, "--write append"),
-        ({"write": "replace"}, "--mode all"),
+        ({"mode": "all"}, 'write="append"'),
+        ({"mode": "last_unprocess"}, 'write="append"'),
+        ({"write": "replace"}, 'mode="all"'),
         ({"write": "merge"}, "primary_key"),
         ({"primary_key": "id"}, "primary_key"),
         ({"table": None}, "Name the table"),
