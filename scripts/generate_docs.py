@@ -29,6 +29,8 @@ SHARED = {
 }
 """The headings of `--help` whose options are listed once for all commands, and their titles here."""
 
+ALL_COLUMNS, NO_FLAGS, NO_NAMES = slice(None), slice(None, None, 2), slice(1, None)
+
 INTRODUCTION = """# Commands
 
 This page is generated from the option models by `scripts/generate_docs.py`.
@@ -43,12 +45,12 @@ def shared_title(owner: type[Options]) -> str | None:
     return "Access" if owner is AccessOptions else SHARED.get(vars(owner).get("heading"))
 
 
-def table(arguments: list[Argument], *, flags: bool = True) -> str:
+def table(arguments: list[Argument], *, columns: slice = ALL_COLUMNS) -> str:
     rows = [["Option", "Flag", "Meaning"]]
     for each in arguments:
         flag = each.metavar if each.is_positional else each.flag if each.is_switch else f"{each.flag} {each.metavar}"
         rows.append([f"`{each.name}`", "" if each.is_hidden else f"`{flag}`", each.help.replace("*", r"\*")])
-    return markdown_table(*(row if flags else row[::2] for row in rows))
+    return markdown_table(*(row[columns] for row in rows))
 
 
 def reference() -> str:
@@ -67,11 +69,11 @@ def reference() -> str:
     owners = dict.fromkeys([*(owner for found in groups.values() for owner in found), Presentation])
     for title in SHARED.values():
         arguments = [each for owner in owners if shared_title(owner) == title for each in arguments_of(owner)[owner]]
-        parts += [f"### {title}\n", table(arguments)]
+        parts += [f"### {title}\n", table(arguments, columns=NO_NAMES if title == "Presentation" else ALL_COLUMNS)]
     parts.append("## Values in Python and pipelines\n")
     for model in (Connection, Credentials, Location, FieldSpec, Settings):
         arguments = [each for group in arguments_of(model).values() for each in group]
-        parts += [f"### {model.__name__}\n", table(arguments, flags=False)]
+        parts += [f"### {model.__name__}\n", table(arguments, columns=NO_FLAGS)]
     return "\n".join(parts)
 
 

@@ -1038,6 +1038,7 @@ def manage_outbox(
     limit: int = 100,
     credentials: str | Path | None = None,
     bucket: str | None = None,
+    if_exists: Literal["error", "overwrite", "ignore", "version", "timestamp"] | None = None,
     drain_timeout: float | str | timedelta = "30s",
     timeout: float | str | timedelta | None = None,
     concurrency: int = 64,
@@ -1046,13 +1047,14 @@ def manage_outbox(
 
     Args:
         action: List the entries, deliver them, discard them, or print their content.
-        ids: The entries to drop or show, as the list numbers them.
+        ids: The entries to drop, show or apply --if-exists to, as the list numbers them.
         outbox: The outbox, if not the one in the user's state folder.
         all: With drop: discard every entry.
         refused: With drop: discard every refused entry.
         limit: The most entries listed. The totals cover all.
         credentials: With flush and --bucket: credentials to use in place of the recorded ones.
         bucket: With flush: deliver only the entries for this bucket.
+        if_exists: With flush: the new rule for entries that were refused because their name is taken.
         drain_timeout: How long to wait, with nothing being delivered, before leaving writes in the outbox.
         timeout: With flush: stop after this long, even if writes are still being delivered.
         concurrency: The most uploads in progress at once.
