@@ -537,7 +537,8 @@ def put(
     file: str | Path | None = None,
     content_encoding: str | None = None,
     cache_control: str | None = None,
-    storage_class: Literal["STANDARD", "NEARLINE", "COLDLINE", "ARCHIVE"] | None = None,
+    storage_class: Literal["STANDARD", "NEARLINE", "COLDLINE", "ARCHIVE", "standard", "nearline", "coldline", "archive"]
+    | None = None,
     kms_key: str | None = None,
     metadata: Mapping[str, str] | Sequence[str] = (),
     sign: bool = False,

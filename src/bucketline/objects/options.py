@@ -9,7 +9,18 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
 
 from bucketline.cluster.options import ClusterOptions
-from bucketline.core.options import COMMON, NO_FLAG, ByteSize, Flag, HeaderText, LocalPath, Options, Pairs, base_folder
+from bucketline.core.options import (
+    COMMON,
+    NO_FLAG,
+    Accepts,
+    ByteSize,
+    Flag,
+    HeaderText,
+    LocalPath,
+    Options,
+    Pairs,
+    base_folder,
+)
 from bucketline.objects.sign_options import Lifetime
 from bucketline.outbox.options import ForwardingOptions, OutboxFolder
 from bucketline.storage.connection import DISCOVERY_LIMIT, AccessOptions, Location, Place, scheme_of
@@ -49,6 +60,7 @@ LocalTarget = Annotated[str | Path, BeforeValidator(_not_blank), AfterValidator(
 StorageClass = Annotated[
     Literal["STANDARD", "NEARLINE", "COLDLINE", "ARCHIVE"],
     BeforeValidator(lambda name: name.upper() if isinstance(name, str) else name),
+    Accepts(Literal["standard", "nearline", "coldline", "archive"]),
 ]
 
 
