@@ -11,16 +11,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from bucketline.emulator.faults import Call
-from faults.conditions import CONDITIONS, conditions_for
-from faults.job import Finding, Job
-from faults.lake import IngestToLake
-from faults.objects import Compose, Move
-from faults.processes import KILLED, KILLED_AT_FILE, SIZE_LIMIT_MET, Launch, Process
-from faults.sinks import ENDINGS, UNDELIVERED, Batches, Messages
-from faults.storm import Storm, Straggler
-from faults.tables import IngestToDuckDb, IngestToPostgres, IngestToSqlite
-from faults.volume import Volume
-from faults.world import BUCKETS, World
+from tests.faults.conditions import CONDITIONS, conditions_for
+from tests.faults.job import Finding, Job
+from tests.faults.lake import IngestToLake
+from tests.faults.objects import Compose, Move
+from tests.faults.processes import KILLED, KILLED_AT_FILE, SIZE_LIMIT_MET, Launch, Process
+from tests.faults.sinks import ENDINGS, UNDELIVERED, Batches, Messages
+from tests.faults.storm import Storm, Straggler
+from tests.faults.tables import IngestToDuckDb, IngestToPostgres, IngestToSqlite
+from tests.faults.volume import Volume
+from tests.faults.world import BUCKETS, World
 
 JOBS: dict[str, tuple[Callable[..., Job], int]] = {
     "ingest": (IngestToLake, 8),

@@ -9,14 +9,14 @@ import textwrap
 
 import pytest
 
-from faults.records import Census, Version, decode, encode, make_records
-from faults.run import run
-from faults.volume import Volume
+from tests.faults.records import Census, Version, decode, encode, make_records
+from tests.faults.run import run
+from tests.faults.volume import Volume
 from tests.support import ROOT
 
 
 def harness(*words):
-    command = [sys.executable, "-m", "faults", *words]
+    command = [sys.executable, "-m", "tests.faults", *words]
     return subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
 
 

@@ -1,4 +1,4 @@
-"""python -m faults --runs 1000"""
+"""python -m tests.faults --runs 1000"""
 
 import argparse
 import multiprocessing
@@ -13,9 +13,9 @@ from functools import partial
 from importlib import import_module
 from pathlib import Path
 
-from faults.conditions import CONDITIONS
-from faults.processes import PRODUCT
-from faults.run import JOBS, PRECONDITIONS, Outcome, jobs_with, run
+from tests.faults.conditions import CONDITIONS
+from tests.faults.processes import PRODUCT
+from tests.faults.run import JOBS, PRECONDITIONS, Outcome, jobs_with, run
 
 SHOWN_FINDINGS = 5
 
@@ -27,7 +27,7 @@ def checkout(path: str) -> Path:
 
 
 def parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser("python -m faults", description="Check bucketline's promises under faults.")
+    parser = argparse.ArgumentParser("python -m tests.faults", description="Check bucketline's promises under faults.")
     parser.add_argument("--runs", type=int, default=100, help="how many runs (100)")
     parser.add_argument("--seed", type=int, default=0, help="the first run's seed; the others follow it (0)")
     # A run spends much of its time waiting to retry.
@@ -54,7 +54,7 @@ def report_failure(outcome: Outcome, options: argparse.Namespace) -> None:
     given = [("--condition", name) for name in options.condition or ()]
     for flag, value in (*given, ("--product", options.product), ("--without", options.without)):
         words += [flag, str(value)] if value else []
-    print(f"  To replay: python -m faults {shlex.join(words)}")
+    print(f"  To replay: python -m tests.faults {shlex.join(words)}")
     sys.stdout.flush()
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import pyarrow.parquet
 
-from faults.job import Finding
+from tests.faults.job import Finding
 
 FRAGILE = (
     *("01234", "NA", "1.10", "12345678901234567890", "null", "NaN", "TRUE", "1e5", "-0", "+49 30", "0x1F", "=1+1"),

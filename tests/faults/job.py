@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from bucketline.emulator.faults import Call
-from faults.processes import KILLED, Launch, Process
-from faults.world import Change, World, location
+from tests.faults.processes import KILLED, Launch, Process
+from tests.faults.world import Change, World, location
 
 Kind = Literal[
     "lost", "doubled", "partial", "changed", "overwritten", "deleted", "stray", "stuck", "refused", "crashed"

@@ -10,8 +10,8 @@ from typing import Any
 
 from bucketline.emulator.faults import Call, Fault
 from bucketline.emulator.refusals import POLICIES
-from faults.job import Job
-from faults.processes import Process
+from tests.faults.job import Job
+from tests.faults.processes import Process
 
 WRITES = ("upload", "delete", "move", "rewrite", "compose")
 PATIENCE = 0.5

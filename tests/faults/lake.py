@@ -5,11 +5,11 @@ from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from faults.ingest import Ingest
-from faults.job import Finding, is_write
-from faults.processes import Launch, Process
-from faults.records import Census, Version, decode
-from faults.world import LOCAL, Change, World, is_data, is_local, location
+from tests.faults.ingest import Ingest
+from tests.faults.job import Finding, is_write
+from tests.faults.processes import Launch, Process
+from tests.faults.records import Census, Version, decode
+from tests.faults.world import LOCAL, Change, World, is_data, is_local, location
 
 
 @cache

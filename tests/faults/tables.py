@@ -15,9 +15,9 @@ from typing import Any
 import duckdb
 from adbc_driver_postgresql import dbapi  # type: ignore[import-untyped]
 
-from faults.ingest import Ingest
-from faults.records import COLUMNS, Census, Version
-from faults.world import DATABASE, World
+from tests.faults.ingest import Ingest
+from tests.faults.records import COLUMNS, Census, Version
+from tests.faults.world import DATABASE, World
 
 WRITES = {
     "all_unprocess": ("append", "append", "replace_file", "merge"),

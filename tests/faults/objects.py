@@ -8,9 +8,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from bucketline.emulator.faults import Call
-from faults.job import IF_EXISTS, PAST_AN_OPEN_FILE, Finding, Job, is_name_for, is_write
-from faults.processes import KILLED, Launch, Process
-from faults.world import LOCAL, Change, World, is_local, location
+from tests.faults.job import IF_EXISTS, PAST_AN_OPEN_FILE, Finding, Job, is_name_for, is_write
+from tests.faults.processes import KILLED, Launch, Process
+from tests.faults.world import LOCAL, Change, World, is_local, location
 
 ODD_NAMES = ("plain", "with space", "50%25+more#1", "deep/er", "Zoë")
 

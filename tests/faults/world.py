@@ -12,7 +12,7 @@ from pathlib import Path
 
 from bucketline.emulator import Emulator
 from bucketline.emulator.buckets import Bucket, StoredObject
-from faults.volume import Volume
+from tests.faults.volume import Volume
 
 BUCKETS = ("drop", "lake", "books")
 LOCAL = "project/"

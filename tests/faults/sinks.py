@@ -10,11 +10,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bucketline.emulator.faults import Call
-from faults.job import IF_EXISTS, Finding, Job, is_name_for, is_write
-from faults.processes import KILLED, Launch, Process
-from faults.producer import Producer
-from faults.records import json_line, make_records
-from faults.world import Change, World
+from tests.faults.job import IF_EXISTS, Finding, Job, is_name_for, is_write
+from tests.faults.processes import KILLED, Launch, Process
+from tests.faults.producer import Producer
+from tests.faults.records import json_line, make_records
+from tests.faults.world import Change, World
 
 UNDELIVERED = 75
 ENDINGS = {"late-kill": signal.SIGKILL, "sigterm": signal.SIGTERM, "sighup": signal.SIGHUP}

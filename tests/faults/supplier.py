@@ -5,8 +5,8 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from faults.records import Version, encode, make_records
-from faults.world import World
+from tests.faults.records import Version, encode, make_records
+from tests.faults.world import World
 
 LARGE_SIZES = (1_500_000, 1_500_000, 5_000_000, 9_000_000)
 """Past the sizes at which a file is streamed, gets objects of its own, and needs a resumable upload."""

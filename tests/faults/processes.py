@@ -14,7 +14,7 @@ from itertools import count
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from faults.volume import FULL_FOR_SECONDS
+from tests.faults.volume import FULL_FOR_SECONDS
 
 PRODUCT = "BUCKETLINE_FAULTS_PRODUCT"
 """The variable that gives the fork server another checkout's `src`. The emulator is always this checkout's."""
@@ -24,7 +24,7 @@ KILLED = -signal.SIGKILL
 
 _FILE_EVENTS = ("open", "os.mkdir", "os.rename", "os.link", "os.remove", "os.rmdir")
 _FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload(["faults.preload"])
+_FORKS.set_forkserver_preload(["tests.faults.preload"])
 
 
 @dataclass

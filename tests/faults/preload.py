@@ -7,7 +7,7 @@ import sys
 from contextlib import suppress
 from importlib import import_module
 
-from faults.processes import PRODUCT
+from tests.faults.processes import PRODUCT
 
 UNUSED = ("cluster", "emulator", "pipeline", "testing")
 

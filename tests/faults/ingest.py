@@ -7,11 +7,11 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from bucketline.emulator.faults import Call
-from faults.job import PAST_AN_OPEN_FILE, Finding, Job, is_name_for, is_write
-from faults.processes import Launch, Process
-from faults.records import Census, Version
-from faults.supplier import Supplier
-from faults.world import LOCAL, Change, World, is_data, location, touch
+from tests.faults.job import PAST_AN_OPEN_FILE, Finding, Job, is_name_for, is_write
+from tests.faults.processes import Launch, Process
+from tests.faults.records import Census, Version
+from tests.faults.supplier import Supplier
+from tests.faults.world import LOCAL, Change, World, is_data, location, touch
 
 _LOCAL_SOURCE = {"slow-writers", "touched-files", "moved-project"}
 

@@ -8,7 +8,7 @@ import sys
 import termios
 import threading
 
-from faults.processes import Process
+from tests.faults.processes import Process
 
 SECONDS_BEFORE_KILL = 3
 """`write` has about one to put a line on disk. The rest allows for a busy machine."""
