@@ -179,3 +179,13 @@ def test_a_destination_that_is_moved_to_a_bucket_with_its_ledger_carries_on(gcs,
         bucketline.move(f"{tmp_path}/out/{folder}", f"gs://lake/out/{folder}").raise_for_failure()
     gcs.put("drop", "in/b.csv", table("b"))
     assert (ingest().loaded, ids(gcs)) == (1, ["a", "b"])
+
+
+def test_a_source_that_moves_before_its_files_are_deleted_reloads_nothing(gcs, tmp_path):
+    deliver(tmp_path / "old/in/a.csv", table("a"))
+    gcs.fail("upload", "*/log/*2")
+    with pytest.raises(errors.Unavailable):
+        ingest(tmp_path / "old/in", after="delete", retry_for=0)
+    copy_and_remove(tmp_path / "old", tmp_path / "new")
+    ingest(tmp_path / "new/in", after="delete").raise_for_failure()
+    assert (ids(gcs), os.listdir(tmp_path / "new/in")) == (["a"], [])

@@ -1,5 +1,6 @@
 import os
 import tomllib
+from pathlib import Path
 
 import pytest
 
@@ -10,7 +11,21 @@ from tests.support import EXAMPLE_PLUGIN
 def with_plugin(tmp_path_factory):
     """The environment of a process that finds the example package installed. This process does not find it."""
     project = tomllib.loads((EXAMPLE_PLUGIN / "pyproject.toml").read_text())["project"]
-    site = tmp_path_factory.mktemp("site")
+    return installed(project, EXAMPLE_PLUGIN / "src", tmp_path_factory.mktemp("site"))
+
+
+@pytest.fixture
+def with_other_seams(tmp_path_factory):
+    """The same for the source and the destination in other_seams.py."""
+    groups = {
+        "bucketline.sources": {"queue": "other_seams:Queue"},
+        "bucketline.destinations": {"shelf": "other_seams:Shelf"},
+    }
+    project = {"name": "other-seams", "version": "1", "entry-points": groups}
+    return installed(project, Path(__file__).parent, tmp_path_factory.mktemp("site"))
+
+
+def installed(project, code, site):
     record = site / f"{project['name'].replace('-', '_')}-{project['version']}.dist-info"
     record.mkdir()
     (record / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {project['name']}\nVersion: {project['version']}\n")
@@ -19,4 +34,4 @@ def with_plugin(tmp_path_factory):
         for group, entries in project["entry-points"].items()
     ]
     (record / "entry_points.txt").write_text("\n".join(groups))
-    return {**os.environ, "PYTHONPATH": os.pathsep.join([str(site), str(EXAMPLE_PLUGIN / "src")])}
+    return {**os.environ, "PYTHONPATH": os.pathsep.join([str(site), str(code)])}

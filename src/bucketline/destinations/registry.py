@@ -17,3 +17,9 @@ DESTINATIONS: Registry[type[Destination[Any, Any]]] = Registry(
 def destination_class(place: object) -> type[Destination[Any, Any]]:
     scheme = scheme_of(place) if isinstance(place, str) else None
     return DESTINATIONS.load(scheme if scheme and scheme in DESTINATIONS else "gs")
+
+
+def is_own_scheme(place: object) -> bool:
+    """Whether it is a destination's own URL, such as a database's, and so no location in a store."""
+    scheme = scheme_of(place) if isinstance(place, str) else None
+    return scheme not in (None, "gs") and scheme in DESTINATIONS

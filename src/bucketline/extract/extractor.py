@@ -109,7 +109,7 @@ def extract(
 ) -> Iterator[Iterator[ExtractedFile[WriterT]]]:
     """The outcome of each file, in the order of `files`."""
     with (
-        Pool(FETCHERS if store.bucket else 2, backlog=0) as fetchers,
+        Pool(2 if store.is_local else FETCHERS, backlog=0) as fetchers,
         Pool(PARSERS, backlog=8) as parsers,
     ):
         extractor = _Extractor(store, reader, writer_for, advance)

@@ -14,10 +14,9 @@ from bucketline.ingestion.stats import RunStats
 from bucketline.ledger.entries import Claim, LoadedFile, Tidied, Tidying
 from bucketline.ledger.locations import address_of
 from bucketline.storage.if_exists import Write, WriteIntent, Writer, Written
-from bucketline.storage.local.open_files import being_written
 from bucketline.storage.locations import Address
 from bucketline.storage.store import ObjectInfo, Store, holds
-from bucketline.storage.transfer import discard, move_object, one_identity
+from bucketline.storage.transfer import discard, move_object
 
 if TYPE_CHECKING:
     from bucketline.cluster.workers import Workers
@@ -67,7 +66,7 @@ class Cleanup:
         def attempt(archive: Address | None) -> list[FileResult]:
             work = partial(_remove_files, claim, source, archive, fresh)
             # Between two identities the bytes pass through whoever moves them.
-            is_direct = not archive or one_identity(source.store, archive.store)
+            is_direct = not archive or source.store.shares_identity(archive.store)
             return self._workers.run(work) if self._workers and not is_direct else work()
 
         failures = attempt(
@@ -94,14 +93,15 @@ def _remove_file(
     relative = key.removeprefix(folder.key) if key.startswith(folder.key) else os.path.basename(key)
     loaded = ObjectInfo(key=key, size=file.size, generation=file.generation, created=file.written)
     try:
-        if archive or folder.is_local:
+        if archive or store.changes_in_place:
             loaded = store.stat(loaded.key)
             if not _is_what_was_loaded(store, loaded, file):
                 return None
-        if folder.is_local and being_written([key]):
+        if store.being_written([key]):
             raise DiskError(f"{key} has been opened for writing since it was loaded, so it stays for now.")
         if archive:
-            intent = WriteIntent(write_id=claim.load, millis=0).part(file.location)
+            # A local folder may be moved between two tries.
+            intent = WriteIntent(write_id=claim.load, millis=0).part(relative if folder.is_local else file.location)
             if _archive(store, loaded, archive.child(relative), intent, file.crc32c, fresh).outcome == "created":
                 return None
         discard(store, loaded)
@@ -118,7 +118,7 @@ def _is_what_was_loaded(store: Store, current: ObjectInfo, file: LoadedFile) -> 
     if current.generation == file.generation:
         return True
     # A local file's generation also changes with its permissions and times.
-    return store.bucket is None and holds(store, current, file.size, lambda: file.crc32c)
+    return store.changes_in_place and holds(store, current, file.size, lambda: file.crc32c)
 
 
 def _archive(
@@ -130,7 +130,8 @@ def _archive(
     def has_content(info: ObjectInfo) -> bool:
         return holds(target.store, info, loaded.size, lambda: crc32c)
 
+    moved = loaded if store.keeps_attributes and store.namespace == target.store.namespace else None
     # A local archive keeps no write ids, so a repeat must take equal bytes for its own. A first try need not.
     return Writer(target.store, "version").write(
-        target.key, Write(intent, move, has_content, fresh and target.is_local)
+        target.key, Write(intent, move, has_content, fresh and not target.store.keeps_attributes, moved=moved)
     )

@@ -1,6 +1,5 @@
 """The source, destination and archive of an ingest, checked against one another before anything is touched."""
 
-import os
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -10,7 +9,7 @@ from bucketline.destinations.base import Destination, Footprint
 from bucketline.destinations.registry import destination_class
 from bucketline.ingestion.options import IngestOptions, LedgerOptions, MoveTo
 from bucketline.ingestion.selection import mode_of
-from bucketline.sources.base import Source, folder_of
+from bucketline.sources.base import Source
 from bucketline.sources.registry import open_source
 from bucketline.storage.connection import Place
 from bucketline.storage.locations import Address, resolve
@@ -78,7 +77,7 @@ def _refuse_match(source: Source, footprint: Footprint) -> None:
     if not source.address.shares_namespace(sample):
         return
     real, key = _real(source.address), _real(sample).key
-    if real.pattern().matches(key) and not source.masks.rejects(key.removeprefix(folder_of(real))):
+    if real.pattern().matches(key) and not source.masks.rejects(key.removeprefix(real.folder)):
         raise UsageError(
             f"The source {source.address.url} would match what is written to the {role}, {place.url}, "
             f"and load it in turn. Move the {role} elsewhere, narrow the source, or leave it out with --exclude."
@@ -87,8 +86,6 @@ def _refuse_match(source: Source, footprint: Footprint) -> None:
 
 def _real(address: Address) -> Address:
     """With links resolved, so that two paths to one folder compare equal."""
-    if not address.is_local:
-        return address
-    folder = folder_of(address)
-    real = os.path.join(os.path.realpath(folder), "")
-    return replace(address, key=real + address.key[len(folder) :], root=real)
+    folder = address.folder
+    real = address.store.canonical(folder)
+    return replace(address, key=real + address.key[len(folder) :], root=real) if real != folder else address

@@ -153,7 +153,7 @@ class LoadPlanner:
         for info in selection.newly_passed:
             # A local file is known again by its checksum, whatever is done to its times.
             with suppress(NotFound, DiskError):
-                passed.append(self.describe(info, with_checksum=self._source.address.is_local))
+                passed.append(self.describe(info, with_checksum=self._source.store.changes_in_place))
         self._record(PassedOver, selection.passed_again + passed)
         if not self._source.is_complete:
             self._source.acknowledge(self.loaded_among(poll))

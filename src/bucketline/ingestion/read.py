@@ -22,7 +22,6 @@ from bucketline.ingestion.results import files_failure, left_out_note
 from bucketline.records.batch import BadRow, Batch
 from bucketline.sources.base import Omitted, Source
 from bucketline.sources.registry import open_source
-from bucketline.storage.local.open_files import being_written
 from bucketline.storage.store import ObjectInfo
 
 COLLECTED_BYTES = 64 << 20
@@ -79,10 +78,10 @@ def _check_size(size: int, limit: int | None) -> None:
 
 def _finished_files(source: Source, omitted: Omitted) -> Iterable[ObjectInfo]:
     """With no later run to leave it for, a file that is still being written is one that cannot be read."""
-    if not source.address.is_local:
+    if not source.store.changes_in_place:
         return source.data_files(source.poll(), omitted)
     files = list(source.data_files(source.poll(), omitted))
-    for key in sorted(busy := being_written(info.key for info in files)):
+    for key in sorted(busy := source.store.being_written(info.key for info in files)):
         omitted.unusable[key] = DiskError(f"{key} is still open for writing. Read it once it is closed.")
     return [info for info in files if info.key not in busy]
 

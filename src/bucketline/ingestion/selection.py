@@ -18,7 +18,6 @@ from bucketline.ledger.state import State
 from bucketline.sources.base import Omitted, Source
 from bucketline.sources.not_data import markers_among
 from bucketline.sources.ordering import Contradiction, Version, contradicts_newest, contradicts_order, rank, series_of
-from bucketline.storage.local.open_files import being_written
 from bucketline.storage.store import ObjectInfo, holds
 
 CLOCK_SKEW = timedelta(minutes=5)
@@ -76,7 +75,7 @@ class Selector:
         self._source = source
         self._options = options
         self._state = state
-        self._is_local = source.address.is_local
+        self._changes_in_place = source.store.changes_in_place
         self._now = datetime.now(UTC)
 
     def select(
@@ -136,13 +135,13 @@ class Selector:
         doubtful = []
         for info in files:
             selection.has_matches = True
-            if not (min_age or self._is_local) or self._was_loaded(info):
+            if not (min_age or self._changes_in_place) or self._was_loaded(info):
                 yield info
             elif min_age and self.version(info).written > self._now - min_age:
                 selection.unfinished.append(info)
             else:
                 doubtful.append(info)
-        busy = being_written(info.key for info in doubtful) if self._is_local else set()
+        busy = self._source.store.being_written(info.key for info in doubtful)
         selection.unfinished += [info for info in doubtful if info.key in busy]
         yield from (info for info in doubtful if info.key not in busy)
 
@@ -173,7 +172,7 @@ class Selector:
 
     def _not_loaded(self, files: list[ObjectInfo], selection: Selection) -> Iterator[ObjectInfo]:
         # A full export that returns to what an older one held is news. On a disk that is no different from a touch.
-        may_return = self._options.mode is not None and not self._is_local
+        may_return = self._options.mode is not None and not self._changes_in_place
         latest = max(self._history, key=lambda file: (file.entry, self.rank(self._version_of(file))), default=None)
         for info in files:
             earlier = self._earlier(info)
@@ -193,7 +192,7 @@ class Selector:
         return Version(self._source.key(file.location), file.written, is_loaded=True)
 
     def _is_misdated(self, written: datetime) -> bool:
-        return self._is_local and written > self._now + CLOCK_SKEW
+        return self._source.address.is_local and written > self._now + CLOCK_SKEW
 
     def _earlier(self, info: ObjectInfo) -> LoadedFile | None:
         return self._state.files.get(self._source.location(info))
@@ -218,7 +217,7 @@ class Selector:
 
     def _passed_over(self, info: ObjectInfo) -> LoadedFile | None:
         file = self._state.passed_over.get(self._source.location(info))
-        if file and (file.generation == info.generation or (self._is_local and self._has_bytes_of(info, file))):
+        if file and (file.generation == info.generation or (self._changes_in_place and self._has_bytes_of(info, file))):
             return file
         return None
 
@@ -231,4 +230,4 @@ class Selector:
     def _awaits_tidying(self, earlier: LoadedFile) -> bool:
         """A local file's generation also changes with a touch, or when its permissions are mended for `after`."""
         untidied = self._state.untidied.values()
-        return self._is_local and any(claim.files[0].entry == earlier.entry for claim in untidied)
+        return self._changes_in_place and any(claim.files[0].entry == earlier.entry for claim in untidied)

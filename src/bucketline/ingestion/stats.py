@@ -7,7 +7,8 @@ from bucketline.ingestion.failures import Failures
 from bucketline.ingestion.results import IngestResult, ObjectResult
 from bucketline.ingestion.selection import Selection
 from bucketline.ledger.entries import Claim
-from bucketline.storage.connection import scheme_of, split_url
+from bucketline.storage.connection import scheme_of
+from bucketline.storage.urls import Url
 
 
 class RunStats:
@@ -37,7 +38,7 @@ class RunStats:
             )
         self._loaded += [file for file in results if not file.error]
         for output in claim.outputs:
-            key = split_url(output.location)[1] if scheme_of(output.location) else output.location
+            key = Url.parse(output.location).key if scheme_of(output.location) else output.location
             listed = self._bad_row_objects if output.holds_bad_rows else self._objects
             listed.append(ObjectResult(object_key=key, records=output.records, size_bytes=output.size))
 

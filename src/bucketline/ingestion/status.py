@@ -15,7 +15,7 @@ from bucketline.ingestion.selection import Selection, Selector, mode_of, select_
 from bucketline.ledger.entries import Forget, LoadedFile, Void
 from bucketline.ledger.moves import source_moves
 from bucketline.ledger.state import State
-from bucketline.sources.base import Source, folder_of
+from bucketline.sources.base import Source
 from bucketline.sources.registry import open_source
 from bucketline.storage.connection import Place
 from bucketline.storage.locations import Address, resolve
@@ -184,7 +184,7 @@ def _recorded_location(file: Address, destination: Destination[Any, Any]) -> str
     info = find(file.store, file.key) if file.is_local else None
     for moved in (
         destination.own_move(),
-        info and source_moves(state, folder_of(file), [info], destination.home).moved,
+        info and source_moves(state, file.folder, [info], destination.home).moved,
     ):
         if moved and (recorded := next((each for each in state.files if moved.path(each) == file.url), None)):
             return recorded

@@ -9,7 +9,7 @@ from functools import cache
 from bucketline.core.errors import DiskError, NotFound
 from bucketline.ledger.entries import LoadedFile, Moved
 from bucketline.ledger.state import State
-from bucketline.storage.local.store import FolderStore
+from bucketline.storage.locations import local_address
 from bucketline.storage.patterns import Pattern
 from bucketline.storage.store import ObjectInfo, checksum_of
 
@@ -43,7 +43,13 @@ def source_moves(state: State, folder: str, files: list[ObjectInfo], home: str |
         return SourceMoves()
     if paths := _with_ledger(state, folder, home) or _by_links(known, arrivals) or _by_generation(known, arrivals):
         return SourceMoves(Moved(paths))
-    return _by_content(known, arrivals)
+    # A file that is still to be tidied away was there when its folder moved.
+    untidied = {
+        claim.files[0].entry for claim in (*state.uncommitted.values(), *state.untidied.values()) if claim.files
+    }
+    return _by_content(
+        {path: file for path, file in known.items() if not file.tidied or file.entry in untidied}, arrivals
+    )
 
 
 def _with_ledger(state: State, folder: str, home: str | None) -> dict[str, str]:
@@ -85,7 +91,7 @@ def _by_content(known: Known, arrivals: Arrivals) -> SourceMoves:
     exists, checksum, here = cache(os.path.isdir), cache(_checksum), os.path.join(os.getcwd(), "")
     gone: dict[tuple[str, int], dict[object, str]] = defaultdict(dict)
     for file in sorted(known.values(), key=lambda file: file.entry):
-        if file.size and not file.tidied and not exists(old := _folder(file.location)):
+        if file.size and not exists(old := _folder(file.location)):
             gone[os.path.basename(file.location), file.size] |= {file.crc32c: old, (file.crc32c, file.written): old}
 
     def origin_of(info: ObjectInfo) -> str | None:
@@ -110,7 +116,7 @@ def _by_content(known: Known, arrivals: Arrivals) -> SourceMoves:
 
 def _checksum(path: str) -> str | None:
     with suppress(NotFound, DiskError):
-        return checksum_of(store := FolderStore(), store.stat(path))
+        return checksum_of(store := local_address(path).store, store.stat(path))
     return None
 
 

@@ -75,6 +75,7 @@ class Relocation:
             WriteIntent.model_construct(write_id=write_id, millis=millis),
             attempt=partial(self._pretend, info) if self.dry_run else partial(self._transfer, info, write_id),
             has_content=partial(self._is_copy, info),
+            moved=info if self.moves and self.source.shares_namespace(self.dest) else None,
         )
         written = self.writer.write(key, write)
         changes = written.outcome == "created" or (written.outcome == "done" and self.moves)

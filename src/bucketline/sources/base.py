@@ -12,16 +12,9 @@ from bucketline.ledger.state import State
 from bucketline.sources.not_data import Exceptions, marked_segments
 from bucketline.sources.options import MaskOptions
 from bucketline.storage.connection import AccessOptions, Place
-from bucketline.storage.local.store import PartlyListed
 from bucketline.storage.locations import Address, resolve
 from bucketline.storage.masks import MaskFilter, split_masks
-from bucketline.storage.store import ObjectInfo
-
-
-def folder_of(source: Address) -> str:
-    """The key of the deepest folder that holds every match."""
-    prefix = source.pattern().prefix
-    return prefix[: prefix.rfind("/") + 1]
+from bucketline.storage.store import ObjectInfo, PartlyListed
 
 
 @dataclass
@@ -50,7 +43,7 @@ class Source(ABC):
             raise UsageError(f"The name {_escaped(address.url)} is not UTF-8. Rename it.")
         self.address = address
         self.store = address.store
-        self.folder = folder_of(address)
+        self.folder = address.folder
         self.masks = MaskFilter(options.include, options.exclude)
         self._base = self.store.url("")
         self._pattern = address.pattern()

@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
+from bucketline.storage.patterns import by_name
+
 Pick = Literal["last_modified", "name"]
 
 _DIGITS = re.compile(r"[0-9]+")
@@ -23,11 +25,6 @@ class Contradiction(NamedTuple):
 
     lower: str
     higher: str
-
-
-def by_name(key: str) -> tuple[str, str]:
-    """Numbers compare by their value, so that `s_9` comes before `s_10`."""
-    return _DIGITS.sub(lambda number: number[0].zfill(32), key), key
 
 
 def rank(pick: Pick | None, key: str, written: datetime) -> tuple[Any, ...]:

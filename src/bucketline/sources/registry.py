@@ -14,6 +14,10 @@ def source_class(place: object) -> type[Source]:
     return SOURCES.load(scheme) if scheme and scheme in SOURCES else ListingSource
 
 
+def is_plugin_source(place: object) -> bool:
+    return source_class(place) is not ListingSource
+
+
 def open_source(place: Place, access: AccessOptions, masks: MaskOptions, *, beside: Place | None = None) -> Source:
     """Makes no request."""
     kind = source_class(place)

@@ -65,11 +65,6 @@ class Url(NamedTuple):
         return url_in(self.scheme, self.bucket, self.key)
 
 
-def split_url(url: str) -> tuple[str | None, str]:
-    """The bucket and key of `scheme://bucket/key`."""
-    return Url.parse(url)[1:]
-
-
 def _role_names(value: object) -> object:
     given = [value] if isinstance(value, str) else value
     if not (isinstance(given, list | tuple) and all(isinstance(each, str) for each in given)):

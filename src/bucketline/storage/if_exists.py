@@ -23,7 +23,7 @@ from bucketline.core.errors import (
 )
 from bucketline.core.options import Options
 from bucketline.core.retry import rounds
-from bucketline.storage.store import ABSENT, HalfMoved, ObjectInfo, Store, find
+from bucketline.storage.store import ABSENT, HalfMoved, ObjectInfo, Store, find, may_be_move_of
 
 IfExists = Literal["error", "overwrite", "ignore", "version", "timestamp"]
 
@@ -66,6 +66,8 @@ class Write:
     """The intent has never been used, so there is no earlier write to look for."""
     is_own: Callable[[ObjectInfo], bool] | None = None
     """Knows the object of an earlier try, for a write that would not have the same content a second time."""
+    moved: ObjectInfo | None = None
+    """The source of a move, whose copy may carry no write id."""
 
 
 @dataclass(frozen=True)
@@ -146,7 +148,7 @@ class Writer:
         for conflicts in rounds(ROUNDS):
             if must_list:
                 for suffix, sibling in self._siblings(key):
-                    if not write.first_try and self._is_own(sibling, write):
+                    if not write.first_try and (self._is_own(sibling, write) or _is_half_moved(sibling, write)):
                         return Written(sibling.key, "done", sibling)
                     taken.add(suffix)
             # Without a listing, growing steps get past a long run of taken times.
@@ -223,6 +225,10 @@ class BulkWriter(Writer):
         if not self._store.is_local:
             return super()._names_after(key)
         return (find(self._store, path) for path in self._numbered_in(os.path.dirname(key)).get(key, ()))
+
+
+def _is_half_moved(info: ObjectInfo, write: Write) -> bool:
+    return write.moved is not None and may_be_move_of(info, write.moved) and write.has_content(info)
 
 
 def _numbered_in(folder: str) -> dict[str, list[str]]:

@@ -164,6 +164,11 @@ class HalfMoved(AlreadyExists):
     """A move was refused and its source stays, yet the name holds the very copy that the move would make."""
 
 
+def may_be_move_of(copy: ObjectInfo, source: ObjectInfo) -> bool:
+    """A move cannot leave a write id. It keeps the source's metadata, and renews the time."""
+    return copy.metadata == source.metadata and copy.created >= source.created
+
+
 class PartlyListed(DiskError):
     """Ends a listing that has given everything else."""
 

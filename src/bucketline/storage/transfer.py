@@ -13,14 +13,6 @@ _LOCATION_BOUND_CLASSES = ("MULTI_REGIONAL", "REGIONAL")
 """Old names of STANDARD, each legal in one kind of location only."""
 
 
-def is_gcs(store: Store) -> bool:
-    return store.scheme == "gs"
-
-
-def one_identity(origin: Store, target: Store) -> bool:
-    return origin.shares_identity(target)
-
-
 def copies_on_server(origin: Store, target: Store) -> bool:
     return target.can_copy and target.shares_identity(origin)
 

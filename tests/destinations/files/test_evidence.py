@@ -181,3 +181,13 @@ def test_bad_rows_that_were_redirected_are_found_after_a_crash(gcs):
         ingest(fields=["id:integer"], bad_rows="gs://lake/bad/", retry_for=0)
     ingest(fields=["id:integer"], bad_rows="gs://lake/bad/").raise_for_failure()
     assert (ids(gcs), len(records_in(gcs, prefix="bad/"))) == ([1], 1)
+
+
+def test_a_half_finished_move_to_a_numbered_name_is_not_archived_again(gcs):
+    gcs.put("drop", "done/a.csv", table("earlier"))
+    gcs.put("drop", "in/a.csv", table("a"))
+    gcs.interrupt_move(name="done/a.csv.1")
+    gcs.fail("delete", "in/*", status=403)
+    assert ingest(after="move:gs://drop/done/").untidied
+    ingest().raise_for_failure()
+    assert gcs.names("drop") == ["done/a.csv", "done/a.csv.1"]

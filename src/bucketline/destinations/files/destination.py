@@ -27,7 +27,6 @@ from bucketline.ledger.store_log import StoreLog
 from bucketline.storage.connection import Place
 from bucketline.storage.locations import STATE_FOLDER, Address
 from bucketline.storage.store import ObjectInfo, objects_under
-from bucketline.storage.transfer import one_identity
 
 if TYPE_CHECKING:
     from bucketline.cluster.workers import Workers
@@ -163,7 +162,7 @@ class FilesDestination(StagedDestination[FilesOptions, StagedObjects]):
         store = self._state.store
         work = partial(publish_all, store, outputs)
         # Between two identities the bytes pass through whoever moves them.
-        is_direct = all(one_identity(store, each.target.store) for each in outputs)
+        is_direct = all(store.shares_identity(each.target.store) for each in outputs)
         outcomes = self._workers.run(work) if self._workers and not is_direct else work()
         for output, outcome in zip(claim.outputs, outcomes, strict=True):
             output.location = outcome.location

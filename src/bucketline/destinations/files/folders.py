@@ -10,7 +10,6 @@ from bucketline.destinations.files.options import FilesOptions
 from bucketline.formats.object_names import batch_folder, batch_key
 from bucketline.formats.registry import writer_named
 from bucketline.storage.connection import AccessOptions, Place
-from bucketline.storage.gcs.names import check_name
 from bucketline.storage.locations import STATE_FOLDER, Address, resolve
 
 
@@ -34,7 +33,7 @@ class Folders:
         now, partition = datetime.now(UTC), "name=value/" * len(options.partition_by)
         try:
             output = batch_key(self.dest, options.object_prefix, partition, now, writer_named(options.output_format))
-            check_name(output)
+            self.dest.store.check_name(output)
         except InvalidRequest as illegal:
             raise UsageError(
                 f"The object prefix would leave the destination or make an illegal name. {illegal}"

@@ -24,7 +24,6 @@ from bucketline.formats.registry import writer_named
 from bucketline.records.bad_rows import refuse
 from bucketline.records.batch import BadRow, Batch, JsonBatch, Origin, TableBatch
 from bucketline.records.partitions.partitioner import Partitioner
-from bucketline.storage.gcs.names import check_name
 from bucketline.storage.store import ObjectInfo
 
 SHARED_BYTES = 4 << 20
@@ -104,7 +103,7 @@ class FilesLoad(Load["_File", StagedObjects]):
     def _require_legal(self, partition: str) -> None:
         """Before the claim, a name that cannot be published fails only the file that needs it."""
         try:
-            check_name(key := self._layout.key(partition, self.staged.time))
+            self._layout.folder.store.check_name(key := self._layout.key(partition, self.staged.time))
         except InvalidRequest as illegal:
             raise BadData(str(illegal)) from None
         if refusal := self._refused_folders.get(undated(self._layout.folder.store.url(key))):

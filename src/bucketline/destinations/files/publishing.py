@@ -19,7 +19,7 @@ from bucketline.core.pools import Pool
 from bucketline.storage.if_exists import stable_id
 from bucketline.storage.locations import Address
 from bucketline.storage.store import ObjectInfo, Store, checksum_of, find, holds
-from bucketline.storage.transfer import discard, is_gcs, move_object
+from bucketline.storage.transfer import discard, move_object
 
 PUBLISHERS = 32
 LOOKS = 3
@@ -115,8 +115,6 @@ def _is_there(target: Address, size: int) -> bool:
     try:
         found = find(target.store, target.key)
     except PermissionDenied:
-        if not is_gcs(target.store):
-            raise
         return target.store.is_taken(target.key)
     return found is not None and found.size == size
 

@@ -1,6 +1,5 @@
 """The folder beside the ledger in which loads wait to be published, and its upkeep."""
 
-import os
 from collections import defaultdict
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
@@ -9,7 +8,6 @@ from pathlib import Path
 from bucketline.core.pools import Pool
 from bucketline.ledger.entries import Bar
 from bucketline.ledger.ledger import Ledger
-from bucketline.storage.local import drafts
 from bucketline.storage.locations import Address
 from bucketline.storage.store import objects_under
 from bucketline.storage.transfer import discard
@@ -25,10 +23,7 @@ def staging_folder(state: Address, load: str = "") -> Address:
 def remove_staging(folder: Address) -> None:
     with Pool(16) as pool:
         pool.each(lambda info: discard(folder.store, info), objects_under(folder.store, folder.key))
-    if folder.is_local:
-        drafts.sweep(Path(folder.key))
-        with suppress(OSError):  # Never made, or still being written to.
-            os.rmdir(folder.key)
+    folder.store.remove_leftovers(folder.key)
 
 
 def sweep(home: Address, ledger: Ledger) -> None:

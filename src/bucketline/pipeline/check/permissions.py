@@ -5,11 +5,12 @@ from dataclasses import replace
 
 from bucketline.core.errors import BucketlineError, PermissionDenied
 from bucketline.core.operation import bounded
-from bucketline.destinations.sql.url import is_database
+from bucketline.destinations.registry import is_own_scheme
 from bucketline.objects.sign import signed_url
 from bucketline.pipeline.config.calls import Call
 from bucketline.pipeline.config.kinds import SOURCES
 from bucketline.pipeline.config.locations import UNKNOWN_PLACE, url_of
+from bucketline.sources.registry import is_plugin_source
 from bucketline.storage.connection import AccessOptions, Connection
 from bucketline.storage.locations import Address, resolve
 from bucketline.storage.store import Store
@@ -53,7 +54,7 @@ class Prober:
         options = call.options.model_copy(update={"retry_for": 2})
         for name, place in call.places():
             url = url_of(place, call.beside(name))
-            if url.startswith(UNKNOWN_PLACE) or is_database(place) or name == "file":
+            if url.startswith(UNKNOWN_PLACE) or is_own_scheme(place) or is_plugin_source(place) or name == "file":
                 continue
             try:
                 yield from self._place_problems(call, name, resolve(place, options, beside=call.beside(name)))

@@ -9,6 +9,7 @@ from bucketline.cluster.connect import unshared
 from bucketline.cluster.options import ClusterSettings
 from bucketline.core.caller import Caller, current
 from bucketline.core.options import did_you_mean
+from bucketline.destinations.registry import is_own_scheme
 from bucketline.destinations.sql.url import is_database
 from bucketline.ingestion.options import MoveTo
 from bucketline.pipeline.config.document import Map, Text
@@ -45,7 +46,7 @@ class Call:
         """Each location with the name of its option."""
         for name in (*PLACES, "file", "after"):
             value = self.option(name)
-            if name == "bad_rows" and is_database(self.option("dest")):  # It names a table.
+            if name == "bad_rows" and is_own_scheme(self.option("dest")):  # It names a table.
                 continue
             if name == "after":
                 value = value.move if isinstance(value, MoveTo) else None
@@ -181,7 +182,7 @@ class _Places:
             values["sources"] = [self._place(part, "sources", ("sources", index)) for index, part in enumerate(parts)]
         if isinstance(values.get("dest"), Unknown) and "table" in values:
             values["dest"] = f"sqlite:///{UNKNOWN_PLACE}"
-        settled = {"sources": isinstance(parts, list), "bad_rows": is_database(values.get("dest"))}
+        settled = {"sources": isinstance(parts, list), "bad_rows": is_own_scheme(values.get("dest"))}
         for name in PLACES:
             if values.get(name) is not None and not settled.get(name):
                 values[name] = self._place(values[name], name, (name,))

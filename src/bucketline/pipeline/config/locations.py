@@ -8,9 +8,11 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
+from bucketline.destinations.registry import is_own_scheme
 from bucketline.destinations.sql.url import DatabaseUrl, is_database
 from bucketline.pipeline.config.scope import Filled, Piece, Unknown
 from bucketline.pipeline.config.validation import Invalid, Problem, Steps, unknown_option, validated
+from bucketline.sources.registry import is_plugin_source
 from bucketline.storage.connection import Connection, Location, Url, is_store_url, scheme_of
 from bucketline.storage.locations import locate
 from bucketline.storage.paths import checked_path
@@ -46,9 +48,16 @@ class Locator:
 
     def place(self, given: Any, role: Role, path: Steps) -> str | Location:
         """Raises Invalid."""
-        if role.takes_database and is_database(given):
+        if (role.takes_database and is_own_scheme(given)) or (role.is_source and is_plugin_source(given)):
             if any(piece.is_data for piece in _pieces(given)):
-                raise Invalid([Problem(path, f"A value from data chooses the database. {_ALLOW}")])
+                raise Invalid(
+                    [
+                        Problem(
+                            path,
+                            f"A value from data chooses the {'source' if role.is_source else 'database'}. {_ALLOW}",
+                        )
+                    ]
+                )
             return str(given)
         if not isinstance(given, str | dict):
             raise Invalid([Problem(path, "Write gs://bucket/key, a local path, or `connection` and `key`.")])

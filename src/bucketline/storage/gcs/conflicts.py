@@ -9,7 +9,17 @@ from typing import NoReturn, TypeVar
 from bucketline.core.errors import AlreadyExists, NotFound, PermissionDenied, PreconditionFailed, Unconfirmed
 from bucketline.core.retry import rounds
 from bucketline.storage.gcs.requests import CannotReplace, ConflictReported, Refused, Requests
-from bucketline.storage.store import ABSENT, HalfMoved, MovesRefused, ObjectInfo, Store, checksum_of, find, holds
+from bucketline.storage.store import (
+    ABSENT,
+    HalfMoved,
+    MovesRefused,
+    ObjectInfo,
+    Store,
+    checksum_of,
+    find,
+    holds,
+    may_be_move_of,
+)
 
 T = TypeVar("T")
 
@@ -108,8 +118,7 @@ def look_after_move(
         raise NotFound(f"{store.url(source.key)} was replaced or deleted after it was seen, so it was not moved.")
     if not changed:
         raise refusal
-    # A move cannot leave a write id. It keeps the source's metadata, and renews the time.
-    half_moved = copy is not None and copy.metadata == source.metadata and copy.created >= source.created
+    half_moved = copy is not None and may_be_move_of(copy, source)
     raise _conflict(store.url(key), if_generation, holder, half_moved) from refusal
 
 

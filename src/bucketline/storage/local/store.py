@@ -27,12 +27,12 @@ from bucketline.storage.store import (
     Checksum,
     Download,
     ObjectInfo,
+    PartlyListed,
     Readable,
     Store,
     find,
     holds,
 )
-from bucketline.storage.store import PartlyListed as PartlyListed
 
 log = logging.getLogger(__name__)
 
