@@ -102,6 +102,6 @@ def _as_bucketline_error(error: BaseException) -> BucketlineError:
     if isinstance(error, BucketlineError):
         return error
     if isinstance(error, KeyboardInterrupt):
-        return Stopped("Interrupted. Run the command again to finish the work.")
+        return Stopped(f"Interrupted. {signals.advice_after_stop()}")
     # The text of an error that nobody expected could hold anything, a secret included.
     return BucketlineError(f"Unexpected {type(error).__name__}. Run again with --debug to see where.")

@@ -62,8 +62,12 @@ def advise(advice: Callable[[], str]) -> None:
     _advice.append(advice)
 
 
+def advice_after_stop() -> str:
+    return _advice[-1]() if _advice else "Run the command again to finish the work."
+
+
 def _end(cause: str) -> None:
-    advice = _advice[-1]() if _advice else "Run the command again to finish it."
+    advice = advice_after_stop()
     message = f"{cause}, and the work did not stop within {GRACE:g} s. {advice}"
     # Standard error may be the very thing that is blocked.
     saying = threading.Thread(target=terminal.log.error, args=["%s", message], daemon=True)

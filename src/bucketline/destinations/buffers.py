@@ -78,7 +78,7 @@ class UntypedBuffer:
         self._spools = [Spool()]
 
     def add(self, batch: Batch) -> None:
-        """`batch` has been through `survey.observe`."""
+        """`batch` has been through `inference.observe`."""
         self._spools[-1].add(batch)
 
     def absorb(self, other: "UntypedBuffer") -> None:

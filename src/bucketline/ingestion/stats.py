@@ -7,8 +7,7 @@ from bucketline.ingestion.failures import Failures
 from bucketline.ingestion.results import IngestResult, ObjectResult
 from bucketline.ingestion.selection import Selection
 from bucketline.ledger.entries import Claim
-from bucketline.storage.connection import scheme_of
-from bucketline.storage.urls import Url
+from bucketline.storage.connection import Url, scheme_of
 
 
 class RunStats:

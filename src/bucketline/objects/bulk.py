@@ -76,9 +76,9 @@ def work_through(job: Job, objects: Iterable[ObjectInfo], *, title: str = "", wo
     """Takes a streaming listing or one batch of it. The tallies of batches add up to that of the whole."""
     total = BulkStats()
     with progress.tracking(title) as advance, Pool(workers, backlog=BACKLOG) as pool:
-        for tally in pool.as_finished(partial(_attempt, job), objects):
-            total.add(tally)
-            advance(items=1, size=tally.size)
+        for stats in pool.as_finished(partial(_attempt, job), objects):
+            total.add(stats)
+            advance(items=1, size=stats.size)
     return total
 
 

@@ -58,8 +58,8 @@ def delete(options: DeleteOptions) -> DeleteResult:
     if not chosen:
         raise UsageError(f"{location.url} is a folder. Say what to delete with --include; '**' is everything.")
     job = Deletion(location.store, options.dry_run)
-    tally = work_through(job, select(location.as_literal(), chosen), title=f"Deleting in {location.url}")
-    return DeleteResult(deleted=tally.done, dry_run=options.dry_run, **tally.counts())
+    stats = work_through(job, select(location.as_literal(), chosen), title=f"Deleting in {location.url}")
+    return DeleteResult(deleted=stats.done, dry_run=options.dry_run, **stats.counts())
 
 
 def _delete_one(location: Address, options: DeleteOptions) -> None:

@@ -25,12 +25,12 @@ from bucketline.storage.store import CHUNK_BYTES, Attributes, Store
 log = logging.getLogger(__name__)
 
 
-class _Desk:
-    """A courier that takes one put at a time."""
+class _PutChannel:
+    """An outbox that takes one put at a time."""
 
     def __init__(self, route: StoreRef, store: Store, options: PutOptions) -> None:
         self.outcomes: list[Outcome] = []
-        self.courier = Outbox(
+        self.outbox = Outbox(
             options.outbox,
             route,
             store,
@@ -41,21 +41,21 @@ class _Desk:
         )
 
 
-_idle: ContextVar[dict[Hashable, list[_Desk]] | None] = ContextVar("idle", default=None)
+_idle: ContextVar[dict[Hashable, list[_PutChannel]] | None] = ContextVar("idle", default=None)
 
 
 @contextmanager
 def kept_open() -> Iterator[None]:
     """Within it, a put that was delivered leaves the outbox open for the next, since opening it costs most."""
-    idle: dict[Hashable, list[_Desk]] = {}
+    idle: dict[Hashable, list[_PutChannel]] = {}
     token = _idle.set(idle)
     try:
         yield
     finally:
         _idle.reset(token)
         with ExitStack() as closing:
-            for desk in chain.from_iterable(idle.values()):
-                closing.callback(desk.courier.close)
+            for channel in chain.from_iterable(idle.values()):
+                closing.callback(channel.outbox.close)
 
 
 def forward(dest: Address, payload: Payload, attributes: Attributes, options: PutOptions) -> Written:
@@ -64,31 +64,31 @@ def forward(dest: Address, payload: Payload, attributes: Attributes, options: Pu
     idle = _idle.get()
     terms = (repr(route), options.outbox, options.outbox_limit, options.keep_refused)
     try:
-        desk = (idle or {})[terms].pop()
+        channel = (idle or {})[terms].pop()
     except LookupError:
-        desk = _Desk(route, store, options)
-    courier = desk.courier
+        channel = _PutChannel(route, store, options)
+    outbox = channel.outbox
     with ExitStack() as closing:
-        closing.callback(courier.close)
-        courier.wait_for_room()
-        content, size = _content(courier, dest, payload, options.outbox_limit)
+        closing.callback(outbox.close)
+        outbox.wait_for_room()
+        content, size = _content(outbox, dest, payload, options.outbox_limit)
         intent, is_new = options.intent or WriteIntent.new(), options.intent is None
-        courier.add([PendingWrite(dest.key, content, size, options.if_exists, intent, attributes, is_new=is_new)])
-        courier.wait_until_stored()
-        _drain(courier, dest, options.drain_timeout)
-        if idle is not None and desk.outcomes and isinstance(written := desk.outcomes[0], Written):
+        outbox.add([PendingWrite(dest.key, content, size, options.if_exists, intent, attributes, is_new=is_new)])
+        outbox.wait_until_stored()
+        _drain(outbox, dest, options.drain_timeout)
+        if idle is not None and channel.outcomes and isinstance(written := channel.outcomes[0], Written):
             closing.pop_all()
-            desk.outcomes.clear()
-            idle.setdefault(terms, []).append(desk)
+            channel.outcomes.clear()
+            idle.setdefault(terms, []).append(channel)
             return written
-    if not desk.outcomes:
-        raise courier.stats.undelivered()
-    if not isinstance(outcome := desk.outcomes[0], Written):
-        raise courier.stats.kept(outcome)
+    if not channel.outcomes:
+        raise outbox.stats.undelivered()
+    if not isinstance(outcome := channel.outcomes[0], Written):
+        raise outbox.stats.kept(outcome)
     return outcome
 
 
-def _content(courier: Outbox, dest: Address, payload: Payload, limit: int) -> tuple[list[bytes] | Path, int]:
+def _content(outbox: Outbox, dest: Address, payload: Payload, limit: int) -> tuple[list[bytes] | Path, int]:
     """Small content goes into the database, and the rest into a file. Also returns its size."""
     size = 0
 
@@ -104,14 +104,14 @@ def _content(courier: Outbox, dest: Address, payload: Payload, limit: int) -> tu
         for piece in pieces:
             start.append(piece)
             if size > INLINE_BYTES:
-                return courier.spool(chain(start, pieces)), size
+                return outbox.spool(chain(start, pieces)), size
     return start, size
 
 
-def _drain(courier: Outbox, dest: Address, seconds: float) -> None:
+def _drain(outbox: Outbox, dest: Address, seconds: float) -> None:
     try:
         with suppress(Stopped):
-            courier.drain(seconds)
+            outbox.drain(seconds)
     except KeyboardInterrupt:
         log.warning("%s is safe in the outbox. Deliver it with `bucketline outbox flush`, not with put.", dest.url)
         raise

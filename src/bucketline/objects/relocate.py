@@ -46,15 +46,15 @@ class MoveResult(RelocateResult):
 @operation(RelocateOptions)
 def copy(options: RelocateOptions) -> CopyResult:
     """Copy one object, or a folder with its relative paths. For a folder, failures are in the result."""
-    tally = _relocate(options, moves=False)
-    return CopyResult(copied=tally.done, dry_run=options.dry_run, **tally.counts())
+    stats = _relocate(options, moves=False)
+    return CopyResult(copied=stats.done, dry_run=options.dry_run, **stats.counts())
 
 
 @operation(RelocateOptions)
 def move(options: RelocateOptions) -> MoveResult:
     """Move one object, or a folder with its relative paths. For a folder, failures are in the result."""
-    tally = _relocate(options, moves=True)
-    return MoveResult(moved=tally.done, dry_run=options.dry_run, **tally.counts())
+    stats = _relocate(options, moves=True)
+    return MoveResult(moved=stats.done, dry_run=options.dry_run, **stats.counts())
 
 
 def plan(options: RelocateOptions, *, moves: bool) -> tuple[Relocation, Iterator[ObjectInfo]]:
@@ -89,6 +89,6 @@ def _relocate(options: RelocateOptions, *, moves: bool) -> BulkStats:
             return work_through(job, objects, title=title, workers=threads)
         total, batches = BulkStats(), in_batches(objects, BATCH_OBJECTS, BATCH_BYTES)
         with progress.tracking(title) as advance:
-            for tally in workers.as_finished(partial(work_through, job), batches, advance):
-                total.add(tally)
+            for stats in workers.as_finished(partial(work_through, job), batches, advance):
+                total.add(stats)
         return total

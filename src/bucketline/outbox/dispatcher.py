@@ -289,6 +289,6 @@ class Dispatcher:
 
     def _count_what_is_left(self) -> None:
         stats, lease = self._stats, self._lease
-        stats.waiting, stats.has_own_entries = lease.count(), lease.has_own_entries()
+        stats.waiting, stats.has_own_entries = lease.count() + lease.count_taken_over(), lease.has_own_entries()
         if self._folder is not None:
             stats.refused, stats.under_other_credentials = left_for(lease.database, lease.namespace, self._folder)

@@ -250,6 +250,15 @@ class Lease:
         )
         return int(count)
 
+    def count_taken_over(self) -> int:
+        """This writer's entries that were refused, and that another running writer is trying again."""
+        [(count,)] = self.database.run(
+            "SELECT count(*) FROM entries WHERE author = ? AND holder IS NOT NULL AND holder != author "
+            f"AND NOT holder {AMONG}",
+            *(self._writer, listed(self.database.ended)),
+        )
+        return int(count)
+
     def has_own_entries(self) -> bool:
         return bool(self.database.run("SELECT 1 FROM entries WHERE author = ? LIMIT 1", self._writer))
 

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from bucketline import errors
-from bucketline.formats.base import BadRow, Batch, Format, InputFile, TextRows
+from bucketline.plugins import BadRow, Batch, Format, InputFile, TextRows
 
 _RULER = r"-+(?: +-+)* *"
 _BATCH_ROWS = 10_000

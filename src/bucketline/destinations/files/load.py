@@ -158,7 +158,7 @@ class _File:
 
     def __init__(self, load: FilesLoad, origin: Origin) -> None:
         self._load = load
-        self._to_parquet = writer_named(load.options.output_format).needs_schema
+        self._needs_schema = writer_named(load.options.output_format).needs_schema
         self.bad_rows = BadRows(origin, load.options.max_bad_rows)
         self.on_bad_row: Callable[[BadRow], None] | None = self.bad_rows.add if load.options.bad_rows else None
         self.records = 0
@@ -200,7 +200,7 @@ class _File:
 
     def _depth(self, batch: Batch) -> int:
         """Parquet is encoded a row group at a time. With no other file to parse meanwhile, parse more of this one."""
-        return READ_AHEAD_BYTES // max(batch.nbytes, 1) if self._to_parquet and len(self._load.streaming) == 1 else 1
+        return READ_AHEAD_BYTES // max(batch.nbytes, 1) if self._needs_schema and len(self._load.streaming) == 1 else 1
 
     def _take(self, batch: Batch) -> None:
         waits = self._needs_plan(batch)
@@ -218,11 +218,11 @@ class _File:
 
     def _needs_plan(self, batch: Batch) -> bool:
         if not isinstance(batch, TableBatch):
-            return self._to_parquet
+            return self._needs_schema
         if self._load.options.infer_types:
             return True
         # A large file of plain text columns has nothing to decide, so it need not wait on the scratch disk.
-        return self._to_parquet and not (self.outputs and _is_plain_text(batch))
+        return self._needs_schema and not (self.outputs and _is_plain_text(batch))
 
 
 def _is_plain_text(batch: TableBatch) -> bool:

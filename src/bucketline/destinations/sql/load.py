@@ -125,7 +125,7 @@ class TableFile:
             self.on_bad_row = lambda bad: None
         self.records = 0
         self.traits: set[tuple[str, str]] = set()
-        """What the values of each new column have shown, beyond what a survey notes."""
+        """What the values of each new column have shown, beyond what schema inference notes."""
 
     def write(self, batches: Iterator[Batch], findings: Findings) -> None:
         for batch in batches:

@@ -23,16 +23,16 @@ _LEDGER = {"get", "list", "create", "delete"}
 
 def _needs(call: Call, name: str, address: Address) -> set[str]:
     """The `storage.objects.` permissions that the call uses at one of its locations."""
-    if call.method == "sign":  # A signed URL acts with its signer's permissions.
+    if call.kind.signs:  # A signed URL acts with its signer's permissions.
         return {"create"} if str(call.option("method")).upper() == "PUT" else {"get"}
-    if call.method == "list":
+    if call.kind.takes_folder:
         return {"list"}
     if name in SOURCES:
         is_many = address.is_folder or call.option("regex") or (call.kind.matches and address.is_pattern)
-        removes = call.method in ("delete", "move") or call.option("after")
-        reads = call.method != "delete" or not (is_many or call.option("generation"))
+        removes = call.kind.removes or call.option("after")
+        reads = not call.kind.removes or bool(call.kind.writes) or not (is_many or call.option("generation"))
         return {need for need, is_needed in (("get", reads), ("list", is_many), ("delete", removes)) if is_needed}
-    if call.method == "ingest":
+    if call.kind.takes_database:
         return _LEDGER if name == ("dest" if call.option("state") is None else "state") else {"create"}
     taken = {"overwrite": {"get", "delete"}, "version": {"list"}}.get(call.option("if_exists"), set())
     return {"create", *taken, *(["get"] if call.option("sign") else [])}

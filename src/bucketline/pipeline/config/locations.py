@@ -50,14 +50,8 @@ class Locator:
         """Raises Invalid."""
         if (role.takes_database and is_own_scheme(given)) or (role.is_source and is_plugin_source(given)):
             if any(piece.is_data for piece in _pieces(given)):
-                raise Invalid(
-                    [
-                        Problem(
-                            path,
-                            f"A value from data chooses the {'source' if role.is_source else 'database'}. {_ALLOW}",
-                        )
-                    ]
-                )
+                chosen = "source" if role.is_source else "database"
+                raise Invalid([Problem(path, f"A value from data chooses the {chosen}. {_ALLOW}")])
             return str(given)
         if not isinstance(given, str | dict):
             raise Invalid([Problem(path, "Write gs://bucket/key, a local path, or `connection` and `key`.")])

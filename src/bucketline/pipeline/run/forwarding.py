@@ -37,10 +37,10 @@ def deliver_leftovers(calls: list[Call]) -> None:
             continue
         try:
             route, store = route_to(resolve(call.option("dest"), call.options).store)
-            if (errand := (outbox, repr(route))) not in visited:
-                visited.add(errand)
-                with closing(Outbox(call.option("outbox"), route, store, concurrency=CONCURRENCY)) as courier:
-                    courier.drain(min(LEFTOVER_WAIT, call.option("drain_timeout")))
+            if (target := (outbox, repr(route))) not in visited:
+                visited.add(target)
+                with closing(Outbox(call.option("outbox"), route, store, concurrency=CONCURRENCY)) as queue:
+                    queue.drain(min(LEFTOVER_WAIT, call.option("drain_timeout")))
         except BucketlineError as error:
             deadline.check()
             log.warning("Earlier writes stay in the outbox. %s", error)
