@@ -64,7 +64,7 @@ class Prober:
     def _place_problems(self, call: Call, name: str, address: Address) -> Iterator[str]:
         if problem := self._ask(address, _needs(call, name, address)):
             yield problem
-        if address.store.can_sign and (call.method == "sign" or call.option("sign")):
+        if address.store.can_sign and (call.kind.signs or call.option("sign")):
             sample = replace(address, key="any")
             try:
                 with bounded(PATIENCE):

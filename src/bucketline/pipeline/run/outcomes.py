@@ -51,8 +51,8 @@ class Outcome:
         statuses = Counter(item.status for item in items)
         whole = cls(node, next((each for each in _WORST_FIRST if each in statuses), "succeeded"))
         whole.result = [item.result for item in items]
-        tally = ", ".join(f"{statuses[each]:,} {each.replace('_', ' ')}" for each in _WORST_FIRST if each in statuses)
-        whole.summary = counted(len(items), "item") + (f": {tally}" if len(statuses) > 1 else "")
+        counts = ", ".join(f"{statuses[each]:,} {each.replace('_', ' ')}" for each in _WORST_FIRST if each in statuses)
+        whole.summary = counted(len(items), "item") + (f": {counts}" if len(statuses) > 1 else "")
         whole.files = [file for item in items for file in item.files]
         whole.retries = sum(item.retries for item in items)
         whole.duration_ms = sum(item.duration_ms for item in items)
