@@ -1,1 +1,1 @@
-"""Runs bucketline under seeded faults and checks its promises. docs/guarantees.md describes it."""
+"""Runs bucketline under seeded faults and checks its promises. docs/concepts/fault-harness.md describes it."""
