@@ -21,8 +21,8 @@ arguments before the `*` may be given by position, and the others are keywords. 
 `Location` or `Credentials` is taken, a mapping of its arguments is taken too.
 
 A wrong argument raises `UsageError` before anything is touched. Work on many files carries on past one that fails, and
-neither raises nor logs that failure: it is in the [result](#results), whose `raise_for_failure()` raises it. Under
-`watch`, which returns no round's result, failures are logged.
+logs only that something failed: the cause is in the [result](#results), whose `raise_for_failure()` raises it. Under
+`watch`, which returns no round's result, each cause goes to the logger `bucketline.failures`.
 """
 RESULTS = """## Results
 

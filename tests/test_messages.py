@@ -40,6 +40,7 @@ def test_a_flag_becomes_a_keyword_or_a_key(flags, python, yaml):
         "Raise --outbox-limit, which ingest does not have.",
         "The cell \"use --mode all\" and the sheet 'a --mode all' are the user's.",
         "Run: bucketline ingest a.csv b/ --table t --baseline",
+        "Run: bucketline ingest '/in/Acme Inc. orders.csv' b/ --table t --baseline",
         "`bucketline reset b/ --table t --all` forgets them.",
         "gs://drop/--mode is empty, as are a--mode, --mode.csv and /in/a --mode all.csv.",
         "gs://drop/my --baseline file: It is empty.",
@@ -109,12 +110,14 @@ def test_a_refused_write_is_explained_once(gcs, cli):
     assert (run.code, run.stderr.count("already exists")) == (1, 1)
 
 
-def test_python_does_not_print_what_it_returns(tmp_path):
+def test_python_says_that_something_failed_and_leaves_the_cause_to_the_result(tmp_path):
     (tmp_path / "bad.csv").write_text(RAGGED)
     (tmp_path / "p.yaml").write_text("nodes:\n- id: load\n  ingest: {source: bad.csv, dest: out/}\n")
     code = "import bucketline as b; print(b.ingest('bad.csv', 'out/').failed, b.run('p.yaml').status)"
     run = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
-    assert (run.stdout, run.stderr) == ("1 failed\n", "")
+    assert run.stdout == "1 failed\n"
+    assert run.stderr.count("The result has the details.") == len(run.stderr.splitlines()) == 2
+    assert "bad.csv" not in run.stderr
 
 
 @pytest.mark.parametrize(

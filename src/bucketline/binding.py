@@ -1,6 +1,7 @@
 """Joins a signature in `api` to the code behind it, which then speaks to its caller in Python's spelling."""
 
 import inspect
+import logging
 import re
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import closing
@@ -12,8 +13,11 @@ from bucketline.core.caller import Caller
 from bucketline.core.errors import BucketlineError
 from bucketline.core.operation import Operation
 from bucketline.core.options import Options
+from bucketline.core.results import Result
 
 _SINK_METHODS = ("write", "flush", "finish")
+
+log = logging.getLogger(__name__)
 
 
 def bind(declared: Any, real: Any, options: type[Options] | None = None) -> Any:
@@ -38,6 +42,9 @@ def _function(declared: Callable[..., Any], operation: Operation[Any, Any]) -> C
             if inspect.isgenerator(result):
                 return _continued(result, caller, copy_context().run)
         caller.respell(result)
+        # A script that ignores its result must not fail in silence.
+        if isinstance(result, Result) and (failure := result.failure()):
+            log.warning("%s The result has the details.", failure.brief or "Not all of the work was done.")
         return result
 
     return call

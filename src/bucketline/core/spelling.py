@@ -13,7 +13,7 @@ _QUOTED = r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'(?!\w)"""
 _UNTOUCHED = (
     rf"(?<!\w)(?:{_QUOTED})",
     r"`[^`\n]*`",
-    r"(?<![\w/.-])bucketline [a-z]+ .*?(?=\. |$)",
+    rf"(?<![\w/.-])bucketline [a-z]+ (?:{_QUOTED}|.)*?(?=\. |$)",
     # A name with spaces runs, within one clause, to a slash, an extension or the colon before the cause.
     r"(?<!\S)[^\s/]*/(?:(?![.,;:] ).)*(?:/|\.\w+|(?=: ))",
 )

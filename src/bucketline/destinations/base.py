@@ -114,6 +114,9 @@ class Destination(ABC, Generic[OptionsT, StagedT]):
     def refuse_empty_ledger(self, is_of_source: Callable[[str], bool], *, is_baseline: bool) -> None:
         """Raise UsageError if it seems to hold loads that its ledger, which is empty, does not know of."""
 
+    def check_contents(self) -> None:
+        """Warn if what its ledger has recorded is plainly no longer there."""
+
     def own_move(self) -> Moved | None:
         """What the ledger has yet to learn, if the destination is no longer where it says."""
         return None

@@ -22,16 +22,16 @@ class LoadPlan:
     rereads: dict[str, LoadedFile] = field(default_factory=dict)
     """Under merge, by location: loaded files that are read again only to restore their values over older files'."""
     order: dict[str, Any] = field(default_factory=dict)
-    """Under merge, by location: the rank of each of `files`, and of each file in `newer`."""
-    newer: set[str] = field(default_factory=set)
-    """Under merge: the loaded files that are more recent than some of `files`, whether or not they are still there."""
+    """Under merge, by location: the rank of each of `files`."""
+    newer: dict[str, Any] = field(default_factory=dict)
+    """Under merge, by location: the rank of each loaded version that is more recent than some of `files`."""
 
     def behind(self, read: list[str]) -> dict[str, str]:
         """Those of the files `read` that may only add rows, each with a more recent file that was not read."""
-        if not (missing := self.newer.difference(read)):
+        if not (missing := self.newer.keys() - read):
             return {}
-        latest = max(missing, key=self.order.__getitem__)
-        return {each: latest for each in read if each not in self.rereads and self.order[each] < self.order[latest]}
+        latest = max(missing, key=self.newer.__getitem__)
+        return {each: latest for each in read if each not in self.rereads and self.order[each] < self.newer[latest]}
 
 
 @dataclass

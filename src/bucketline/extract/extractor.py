@@ -14,8 +14,10 @@ from bucketline.core.errors import (
     BadData,
     BucketlineError,
     ChecksumMismatch,
+    LimitExceeded,
     Stopped,
     Unavailable,
+    UsageError,
 )
 from bucketline.core.pools import Pool, read_ahead
 from bucketline.core.results import Failure
@@ -172,8 +174,9 @@ class _Extractor(Generic[WriterT]):
                 self._parse(file, io.BytesIO(content), lambda: None)
                 self.advance(size=info.size)
         except _FileFailed as failed:
-            named = file.location in str(failed.error)
-            file.error = failed.error if named else type(failed.error)(f"{file.location}: {failed.error}")
+            # A store's errors name the object. A parser does not know where its bytes are from.
+            error, is_about_content = failed.error, isinstance(failed.error, BadData | LimitExceeded | UsageError)
+            file.error = type(error)(f"{file.location}: {error}") if is_about_content else error
         if content is not None:
             self.budget.give_back(_charge(info))
         self.advance(items=1)

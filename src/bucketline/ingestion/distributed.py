@@ -48,6 +48,10 @@ class Distributor:
         self._store = store
         self._destination = destination
 
+    @property
+    def slots(self) -> int:
+        return self._workers.slots
+
     def stage(
         self, plans: Iterable[LoadPlan], advance: progress.Advance
     ) -> Generator[tuple[LoadPlan, Staged], None, None]:

@@ -5,6 +5,7 @@ import uuid
 
 import msgspec
 
+from bucketline.core.options import Options
 from bucketline.destinations.load import Staged
 from bucketline.ingestion.options import PlanOptions
 from bucketline.ingestion.selection import mode_of
@@ -29,7 +30,7 @@ _SHAPING_OPTIONS = (
 
 
 class FeedState:
-    def __init__(self, options: PlanOptions, source: Source, ledger: Ledger) -> None:
+    def __init__(self, options: PlanOptions, mapping: str, source: Source, ledger: Ledger) -> None:
         self._ledger = ledger
         self._state = ledger.state
         self._merges = options.write == "merge"
@@ -40,7 +41,7 @@ class FeedState:
             source.address.url,
             self.mode,
             options.pick or "last_modified",
-            _digest(options),
+            mapping,
             include=list(options.include),
             exclude=list(options.exclude),
             records_passed_over=True,
@@ -86,7 +87,7 @@ class FeedState:
             )
 
 
-def _digest(options: PlanOptions) -> str:
+def mapping_digest(options: Options) -> str:
     given = options.model_dump(mode="json", include=set(_SHAPING_OPTIONS), exclude_defaults=True)
     shaping = msgspec.json.encode({name: given[name] for name in _SHAPING_OPTIONS if name in given})
     return hashlib.sha256(shaping).hexdigest()[:16]

@@ -40,7 +40,9 @@ def _run_once(options: IngestOptions) -> IngestResult:
     source, destination, _ = ends = ends_of(options)
     with workers_for(options, needed=not (options.dry_run or options.baseline)) as workers, Reader(options) as reader:
         destination.open()
-        if not destination.ledger.state.last:
+        if destination.ledger.state.last:
+            destination.check_contents()
+        else:
             destination.refuse_empty_ledger(source.selects, is_baseline=options.baseline)
         if workers:
             destination.use_workers(workers)

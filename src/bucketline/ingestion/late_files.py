@@ -33,4 +33,5 @@ def plan_merge(
     if is_sync:
         newer -= wanted - rereads.keys()
     order = loaded | own
-    return LoadPlan(sorted([*files, *found], key=lambda info: order[source.location(info)]), rereads, order, newer)
+    in_order = sorted([*files, *found], key=lambda info: order[source.location(info)])
+    return LoadPlan(in_order, rereads, order, {location: loaded[location] for location in newer})

@@ -94,19 +94,22 @@ class LoadPlanner:
             merges = options.write == "merge"
             yield plan_merge(batch, coming, self._source, options, self._state) if merges else LoadPlan(batch)
 
-    def review(self, plan: LoadPlan, outcome: Outcome) -> None:
+    def review(self, plan: LoadPlan, outcome: Outcome, *, may_retry: bool = True) -> None:
         """If the destination does not say which file it objects to, halves are tried until one is left."""
         if outcome.ends_run:
             self._batches.clear()
         if not (refusal := outcome.refusal):
             return
         location, read = self._source.location, {file.location for file in outcome.files}
-        files, causes = [info for info in plan.files if location(info) in read], refusal.by_file
-        if not causes and len(files) > 1 and not self._feed.replaces:
+        files = [info for info in plan.files if location(info) in read]
+        may_retry = may_retry and not self._feed.replaces  # Part of an export must not replace the table.
+        named = {name: cause for name, cause in refusal.by_file.items() if name in read}
+        if may_retry and not named and len(files) > 1:
             self._batches.extendleft([files[len(files) // 2 :], files[: len(files) // 2]])
             return
         subject = "it" if len(files) == 1 else "the files of this run"
-        causes = causes or dict.fromkeys(read, f"{self._destination.name} cannot take {subject}: {refusal}.")
+        general = dict.fromkeys(read, f"{self._destination.name} cannot take {subject}: {refusal}.")
+        causes = named if may_retry and named else general | named
         self._failures.add(
             FileResult.failed(name, info.generation, BadData(f"{name}: {causes[name]}"))
             for info in files

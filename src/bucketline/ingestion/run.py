@@ -15,9 +15,9 @@ from bucketline.extract.results import FileResult
 from bucketline.ingestion.cleanup import Cleanup
 from bucketline.ingestion.committer import Committer
 from bucketline.ingestion.failures import Failures, SourceChanged
-from bucketline.ingestion.feed import FeedState
+from bucketline.ingestion.feed import FeedState, mapping_digest
 from bucketline.ingestion.locations import Ends
-from bucketline.ingestion.options import IngestOptions
+from bucketline.ingestion.options import CleanupOptions, IngestOptions, PlanOptions
 from bucketline.ingestion.planner import LoadPlanner
 from bucketline.ingestion.results import IngestResult
 from bucketline.ingestion.selection import Selection
@@ -25,6 +25,7 @@ from bucketline.ingestion.stats import RunStats
 
 if TYPE_CHECKING:
     from bucketline.cluster.workers import Workers
+    from bucketline.ingestion.distributed import Distributor
 
 FRUITLESS_ATTEMPTS = 30
 
@@ -35,14 +36,15 @@ class Run:
     def __init__(self, options: IngestOptions, ends: Ends, reader: Reader, workers: "Workers | None") -> None:
         self.source, self.destination = ends.source, ends.destination
         ledger = self.destination.ledger
-        self._options = options
+        plan_options = options.narrowed(PlanOptions)
+        self._is_baseline = options.baseline
         self._reader = reader
-        self._workers = workers
+        self._distributor = _distributor(options, ends, workers) if workers else None
         self._failures = Failures(self.source, ledger)
         self._stats = RunStats(options.table, self._failures)
-        self._feed = FeedState(options, self.source, ledger)
-        self.planner = LoadPlanner(options, self.source, self.destination, self._feed, self._failures)
-        self.cleanup = Cleanup(options, ends, self._stats, workers)
+        self._feed = FeedState(plan_options, mapping_digest(options), self.source, ledger)
+        self.planner = LoadPlanner(plan_options, self.source, self.destination, self._feed, self._failures)
+        self.cleanup = Cleanup(options.narrowed(CleanupOptions), ends, self._stats, workers)
         self.committer = Committer(self.destination, self._feed, self.cleanup.task, self._failures, self._stats)
         self._fewest_pending = math.inf
 
@@ -50,10 +52,10 @@ class Run:
         source, planner, destination = self.source, self.planner, self.destination
         selection = planner.select(source.poll())
         self._fewest_pending = min(self._fewest_pending, len(selection.pending))
-        if self._options.baseline:
+        if self._is_baseline:
             self.committer.mark_as_loaded(list(map(planner.describe, selection.pending)))
-        elif self._workers:
-            self._load_on_workers(selection, self._workers)
+        elif self._distributor:
+            self._load_on_workers(selection, self._distributor)
         elif selection.pending:
             with progress.tracking("Loading", items=len(selection.pending), size=selection.size) as advance:
                 for plan in planner.loads(selection.pending):
@@ -68,20 +70,16 @@ class Run:
         self._failures.look_again_if_needed()
         return selection
 
-    def _load_on_workers(self, selection: Selection, workers: "Workers") -> None:
+    def _load_on_workers(self, selection: Selection, distributor: "Distributor") -> None:
         """The same, except that workers extract and write several loads ahead of the one that is committed."""
-        from bucketline.ingestion.distributed import Distributor  # It needs Dask.
-
-        distributor = Distributor(
-            workers, self._options, self.source.store, self.destination, send_secrets=self._options.send_credentials
-        )
-        plans = self.planner.loads(selection.pending, at_least=workers.slots)
+        plans = self.planner.loads(selection.pending, at_least=distributor.slots)
         with (
             progress.tracking("Loading", items=len(selection.pending), size=selection.size) as advance,
             closing(distributor.stage(plans, advance)) as loads,
         ):
             for plan, staged in loads:
                 outcome = self.committer.commit(staged)
+                self.planner.review(plan, outcome, may_retry=False)
                 self.cleanup.remove_sources(fresh=outcome.load)
                 self.source.acknowledge(self.planner.loaded_among(plan.files))
                 if outcome.ends_run:
@@ -128,6 +126,12 @@ class Run:
 
     def _finish_earlier_runs(self) -> None:
         self.planner.follow_moves()
-        self.committer.recover(trusted=self.source.selects if self._options.baseline else None)
+        self.committer.recover(trusted=self.source.selects if self._is_baseline else None)
         self.destination.sweep()
         self.cleanup.remove_sources()
+
+
+def _distributor(options: IngestOptions, ends: Ends, workers: "Workers") -> "Distributor":
+    from bucketline.ingestion.distributed import Distributor  # It needs Dask.
+
+    return Distributor(workers, options, ends.source.store, ends.destination, send_secrets=options.send_credentials)

@@ -1,6 +1,5 @@
 """Takes the rows whose values do not fit out of a batch."""
 
-import json
 from collections.abc import Callable, Mapping
 from typing import NoReturn, TypeVar
 
@@ -8,14 +7,6 @@ from bucketline.core.errors import BadData
 from bucketline.records.batch import BadRow, Batch
 
 BatchT = TypeVar("BatchT", bound=Batch)
-
-_SHOWN_CHARACTERS = 60
-
-
-def shown(value: str) -> str:
-    """A value as a message quotes it: short, and with nothing that a terminal would act on."""
-    start = value[:_SHOWN_CHARACTERS]
-    return json.dumps(start, ensure_ascii=not start.isprintable()) + ("..." if start != value else "")
 
 
 def refuse(bad: BadRow) -> NoReturn:

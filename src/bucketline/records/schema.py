@@ -29,10 +29,11 @@ from bucketline.records.arrow.column_types import (
     widen,
 )
 from bucketline.records.arrow.exact_types import Candidates, fits
-from bucketline.records.bad_rows import shown, without_bad_rows
+from bucketline.records.bad_rows import without_bad_rows
 from bucketline.records.batch import BadRow, Batch, JsonBatch, TableBatch
 from bucketline.records.json_shapes import Shape
 from bucketline.records.paths import quote
+from bucketline.records.quoting import shown
 
 MAX_COLUMNS = 10_000  # BigQuery's limit
 

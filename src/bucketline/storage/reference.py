@@ -32,7 +32,9 @@ class StoreRef(msgspec.Struct, frozen=True, omit_defaults=True):
     def namespace(self) -> str:
         if self.bucket is None:
             return LOCAL_SCHEME
-        return f"{self.endpoint}/{self.bucket}" if self.endpoint else self.url("")
+        if self.scheme == DEFAULT_SCHEME and self.endpoint:
+            return f"{self.endpoint}/{self.bucket}"
+        return f"{self.url('')} {self.endpoint}" if self.endpoint else self.url("")
 
     def url(self, key: str) -> str:
         return url_in(self.scheme, self.bucket, key)

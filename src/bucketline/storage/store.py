@@ -282,8 +282,11 @@ class Store(ABC):
     # Identity
 
     def reference(self) -> StoreRef:
-        """What opens this store again in another process. It is written to disk, so it holds no secret."""
-        return StoreRef(scheme=self.scheme, bucket=self.bucket)
+        """What opens this store again in another process. It is written to disk, so it holds no secret.
+
+        A store that signs in adds `credentials`, from `Credentials.reference`.
+        """
+        return StoreRef(scheme=self.scheme, bucket=self.bucket, endpoint=self.access.endpoint)
 
     @cached_property
     def namespace(self) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from bucketline.records.bad_rows import shown
+from bucketline.records.quoting import shown
 
 
 @dataclass(frozen=True)

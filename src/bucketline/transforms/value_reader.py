@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bucketline.records.bad_rows import shown
+from bucketline.records.quoting import shown
 
 _NULL_WORDS = {"na", "n/a", "#n/a", "nan", "null", "none", "-", "\\n"}
 

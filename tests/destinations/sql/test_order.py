@@ -1,5 +1,7 @@
 """Under merge the most recent file wins, whenever the others arrive. Nothing but an export replaces rows."""
 
+import os
+
 import pytest
 
 import bucketline
@@ -139,3 +141,13 @@ def test_a_file_that_is_named_alone_is_no_more_recent_for_that(db, gcs, names):
         gcs.put("drop", name, f"id,a\nk,{name}\n")
         bucketline.ingest(f"gs://drop/{name}", db.url, table="t", pick="name", **MERGE).raise_for_failure()
     assert db.rows() == [("k", names[1])]
+
+
+@only("sqlite")
+def test_a_broken_correction_holds_back_only_what_is_older_than_its_merged_version(db):
+    db.drop("b.csv", "id,a\nk,b\n")
+    db.ingest(**MERGE)
+    os.utime(db.drop("a.csv", "id,a\nother,a\n"), (0, 0))
+    db.drop("c.csv", "id,a\nk,c\n")
+    db.drop("b.csv", "id,a\nk,b,broken\n")
+    assert (db.ingest(**MERGE).failed, db.rows()) == (1, [("k", "c"), ("other", "a")])

@@ -64,6 +64,8 @@ class SqlDestination(Destination[SqlOptions, "StagedRows"]):
         self._check_bad_rows_table()
         self.ledger = self._log.ledger()
         self.ledger.open()
+
+    def check_contents(self) -> None:
         if any(file.records for file in self.ledger.state.files.values()) and not self.is_in_use():
             log.warning("%s is gone, and its files still count as loaded. `reset --all` forgets them.", self.name)
 

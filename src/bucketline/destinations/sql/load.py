@@ -17,9 +17,10 @@ from bucketline.destinations.sql.options import SOURCE_FILE, SqlOptions
 from bucketline.formats.base import Findings
 from bucketline.records.arrow import json_columns
 from bucketline.records.arrow.column_types import STRING, as_json, is_json, is_text, storable, whole
-from bucketline.records.bad_rows import refuse, report, shown
+from bucketline.records.bad_rows import refuse, report
 from bucketline.records.batch import BadRow, Batch, Origin, TableBatch
 from bucketline.records.paths import fold, parse_path
+from bucketline.records.quoting import shown
 from bucketline.records.schema import MAX_COLUMNS
 from bucketline.records.spool import Spool
 from bucketline.transforms.options import LINEAGE

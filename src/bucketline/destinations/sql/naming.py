@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from bucketline.core.errors import BadData
 from bucketline.destinations.sql.columns import Column
-from bucketline.records.bad_rows import shown
+from bucketline.records.quoting import shown
 
 
 class ColumnNames:

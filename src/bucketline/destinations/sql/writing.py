@@ -14,8 +14,8 @@ from bucketline.destinations.sql.merging import Merger
 from bucketline.destinations.sql.options import SOURCE_FILE
 from bucketline.destinations.sql.statements import definition
 from bucketline.ledger.entries import LoadedFile
-from bucketline.records.bad_rows import shown
 from bucketline.records.batch import Batch, JsonBatch, TableBatch
+from bucketline.records.quoting import shown
 
 CHUNK_BYTES = 16 << 20
 BAD_ROW_COLUMNS = {

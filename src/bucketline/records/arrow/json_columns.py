@@ -19,7 +19,7 @@ from msgspec import Raw
 from bucketline.core.errors import BadData
 from bucketline.records.arrow.column_types import STRING, blanked
 from bucketline.records.arrow.text_columns import one_value, text_scalar
-from bucketline.records.bad_rows import shown
+from bucketline.records.quoting import shown
 
 # A record that is not an object, such as an item of `[1, 2]`, counts as an object with this one key.
 BARE_VALUE = "value"

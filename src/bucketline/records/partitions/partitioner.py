@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING
 from bucketline.core import deadline
 from bucketline.core.errors import BadData
 from bucketline.core.options import did_you_mean
-from bucketline.records.bad_rows import refuse, report, shown
+from bucketline.records.bad_rows import refuse, report
 from bucketline.records.batch import BadRow, Batch, TableBatch
 from bucketline.records.partitions.options import UNITS, Level, parse_levels
 from bucketline.records.partitions.values import escaped, scalar_text, utc_text
+from bucketline.records.quoting import shown
 from bucketline.records.value_finder import MISSING, ValueFinder, members
 
 if TYPE_CHECKING:
