@@ -101,6 +101,7 @@ def test_the_readme_or_its_index_leads_to_every_page():
 def test_code_and_examples_name_only_pages_that_exist():
     folders = [ROOT / name for name in ("src", "tests", "benchmarks", "scripts", "examples/pipelines")]
     files = [path for folder in folders for path in folder.rglob("*") if path.suffix in (".py", ".yaml")]
+    files = [path for path in files if ".work" not in path.parts]  # The benchmark's peers are installed there.
     named = {name for path in files for name in re.findall(r"\bdocs/[\w./-]+\.(?:md|json)", path.read_text())}
     assert named
     assert [name for name in named if not (ROOT / name).exists()] == []

@@ -67,12 +67,16 @@ def test_the_advice_of_a_failure_works_for_each_caller(cli, monkeypatch):
 
 def test_a_mistake_in_the_options_for_each_caller(cli):
     said = cli("ingest", "a/", "sqlite:///a.db", "--table", "t", "--write", "merge").stderr
-    assert "--primary-key: It names the columns that --write merge needs" in said
-    with pytest.raises(errors.UsageError, match='primary_key: It names the columns that write="merge" needs'):
+    assert "--primary-key: Name the columns that identify a row, which --write merge needs" in said
+    with pytest.raises(
+        errors.UsageError, match='primary_key: Name the columns that identify a row, which write="merge" needs'
+    ):
         bucketline.ingest("a/", "sqlite:///a.db", table="t", write="merge")
     node = "{source: a/, dest: 'sqlite:///a.db', table: t, write: merge}"
     (cli.folder / "p.yaml").write_text(f"nodes:\n- id: load\n  ingest: {node}\n")
-    assert "primary_key: It names the columns that write: merge needs" in cli("check", "p.yaml").stderr
+    assert (
+        "primary_key: Name the columns that identify a row, which write: merge needs" in cli("check", "p.yaml").stderr
+    )
 
 
 def test_an_iterator_its_log_and_a_summary_use_keywords(tmp_path, caplog):
@@ -142,3 +146,9 @@ def test_help_starts_with_the_common_flags(cli):
     sections = dict(re.findall(r"^(\w[\w ]+):\n((?: .*\n)+)", cli("ingest", "--help").stdout, re.MULTILINE))
     assert list(sections)[:2] == ["positional arguments", "common options"]
     assert "  --mode" in sections["common options"] and "  --retry-for" in sections["access"]
+
+
+@pytest.mark.parametrize("content", [RAGGED, '{"a":1}\n{"a":\n{"a":2}\n', "item,qty\nnail,5\nbolt,6\nTotal,11\n"])
+def test_only_a_command_that_has_bad_rows_advises_it(cli, content):
+    (cli.folder / "a").write_text(content)
+    assert ["--bad-rows" in cli(*words).stderr for words in (["ingest", "a", "out/"], ["read", "a"])] == [True, False]

@@ -3,7 +3,7 @@
 # mypy: disable-error-code="empty-body"
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, overload
@@ -153,7 +153,7 @@ def ingest(
     max_expanded_size: int | str = "64GB",
     date_order: Literal["dmy", "mdy", "ymd"] | None = None,
     decimal_mark: Literal["point", "comma"] | None = None,
-    null_values: Sequence[str] = (),
+    null_values: Sequence[str] | str = (),
     timezone: str | None = None,
     lineage: bool = False,
     dest_options: Mapping[str, str] | Sequence[str] = (),
@@ -188,7 +188,7 @@ def ingest(
             asks for a mode rather than pass a new file over.
         include: Take only these masks, relative to the source's folder. Repeat it, or separate masks with ;. A mask
             such as _*.csv takes names that are otherwise left out as not data, and ** takes them all.
-        after: Delete or archive each file once it is loaded.
+        after: What becomes of each file once it is loaded: delete, or move:LOCATION to archive it.
         output_format: The format of the objects that are written. A plugin may add others.
         partition_by: Sort records into Hive folders: by a field (country), by the year, month, day or hour of a
             time field (dt=created_at:day), or of the load time (dt=:day). Repeat it for more levels.
@@ -278,7 +278,7 @@ def read(
     max_expanded_size: int | str = "64GB",
     date_order: Literal["dmy", "mdy", "ymd"] | None = None,
     decimal_mark: Literal["point", "comma"] | None = None,
-    null_values: Sequence[str] = (),
+    null_values: Sequence[str] | str = (),
     timezone: str | None = None,
     lineage: bool = False,
     connection: Connection | Mapping[str, Any] | None = None,
@@ -359,7 +359,7 @@ def inspect(
     max_expanded_size: int | str = "64GB",
     date_order: Literal["dmy", "mdy", "ymd"] | None = None,
     decimal_mark: Literal["point", "comma"] | None = None,
-    null_values: Sequence[str] = (),
+    null_values: Sequence[str] | str = (),
     timezone: str | None = None,
     lineage: bool = False,
     connection: Connection | Mapping[str, Any] | None = None,
@@ -422,7 +422,7 @@ def write(
     partition_by: Sequence[str] | str = (),
     key: str | None = None,
     credentials: Credentials | Mapping[str, Any] | str | Path | None = None,
-    records: Sequence[Any] | None = None,
+    records: Sequence[Any] | Iterable[Any] | None = None,
     max_record_size: int | str = "32MB",
     batch_bytes: int | str = "32MB",
     body: str | None = None,
@@ -1085,7 +1085,7 @@ def login(
     """
 
 
-def start_emulator(*, bucket: Sequence[str], port: int = 0, latency: float | str | timedelta = 0) -> Emulator:
+def start_emulator(*, bucket: Sequence[str] | str, port: int = 0, latency: float | str | timedelta = 0) -> Emulator:
     """Serve an in-memory GCS on this machine until its `close`. Give its `endpoint` to the other calls.
 
     Args:

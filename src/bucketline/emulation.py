@@ -6,12 +6,12 @@ from pydantic import Field
 
 from bucketline.core.errors import UsageError
 from bucketline.core.operation import operation
-from bucketline.core.options import Duration, Flag, Options
+from bucketline.core.options import Duration, Flag, Options, Texts
 from bucketline.emulator import Emulator
 
 
 class EmulatorOptions(Options):
-    bucket: Annotated[list[str], Flag(metavar="NAME")] = Field(description="A bucket to create. Repeat for more.")
+    bucket: Annotated[Texts, Flag(metavar="NAME")] = Field(description="A bucket to create. Repeat for more.")
     port: int = Field(default=0, ge=0, le=65535, description="The port on 127.0.0.1; 0 takes a free one.")
     latency: Duration = Field(default=0, description="A delay added to every request, such as 25ms.")
 

@@ -3,7 +3,7 @@
 from bucketline.core.options import Options
 from bucketline.destinations.base import CommitConflict, Destination, Footprint, LoadRefused
 from bucketline.destinations.buffers import BadRows
-from bucketline.destinations.load import Load, LoadPlan, Staged
+from bucketline.destinations.load import CountedFile, Load, LoadPlan, Staged
 from bucketline.destinations.options import LoadOptions
 from bucketline.destinations.staged import StagedDestination
 from bucketline.formats.base import Encoder, Findings, Format, InputFile, Writer
@@ -43,6 +43,7 @@ __all__ = [
     "Checksum",
     "Claim",
     "CommitConflict",
+    "CountedFile",
     "Destination",
     "Download",
     "Encoder",

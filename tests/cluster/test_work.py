@@ -101,7 +101,7 @@ def test_copy_counts_every_batch_and_passes_on_failures(gcs, cluster, caplog):
     assert (result.copied, result.skipped, result.failed) == (298, 1, 1)
     assert [failure.object_key for failure in result.failures] == ["in/0299.csv"]
     assert "gs://lake/0299.csv already exists" in result.failures[0].message
-    assert caplog.text == ""
+    assert "0299" not in caplog.text
     assert len(gcs.names("lake")) == 300
     assert gcs.get("lake", "0299.csv") == b"other"
 

@@ -1,10 +1,11 @@
 import os
+import re
 import tomllib
 from pathlib import Path
 
 import pytest
 
-from tests.support import EXAMPLE_PLUGIN
+from tests.support import EXAMPLE_PLUGIN, ROOT
 
 
 @pytest.fixture
@@ -16,13 +17,16 @@ def with_plugin(tmp_path_factory):
 
 @pytest.fixture
 def with_other_seams(tmp_path_factory):
-    """The same for the source and the destination in other_seams.py."""
+    """The same for the source and the destination of the page on extending."""
+    site = tmp_path_factory.mktemp("site")
+    blocks = re.findall(r"^```python\n(.*?)^```", (ROOT / "docs/extending.md").read_text(), re.MULTILINE | re.DOTALL)
+    (site / "shelf.py").write_text(next(block for block in blocks if "class Shelf(" in block))
     groups = {
         "bucketline.sources": {"queue": "other_seams:Queue"},
-        "bucketline.destinations": {"shelf": "other_seams:Shelf"},
+        "bucketline.destinations": {"shelf": "shelf:Shelf"},
     }
     project = {"name": "other-seams", "version": "1", "entry-points": groups}
-    return installed(project, Path(__file__).parent, tmp_path_factory.mktemp("site"))
+    return installed(project, Path(__file__).parent, site)
 
 
 def installed(project, code, site):

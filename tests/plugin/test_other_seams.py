@@ -31,7 +31,7 @@ def test_a_destination_gets_the_ledger_its_commands_and_its_own_settings(run, tm
     assert run("status", "shelf://out").stdout.endswith("1 loaded, 0 pending, 1 failed, 0 passed over.\n")
     assert run("reset", "shelf://out", "in/a.csv", "--yes").code == 0
     assert run(*words, "suffix=.x").json["result"]["loaded"] == 1
-    for mistake in (["sufix=.x"], ["suffix=.x", "--output-format", "parquet"], ["suffix=.x", "--write", "replace"]):
+    for mistake in (["sufix=.x"], ["suffix=.x", "--output-format", "parquet"], ["suffix=.x", "--bad-rows", "b"]):
         assert run(*words, *mistake).code == 2
 
 

@@ -42,7 +42,7 @@ def _show_status(result: StatusResult) -> None:
 def _reset_after_asking(options: ResetOptions) -> ResetResult:
     plan = reset.run(options.model_copy(update={"yes": False}))
     if not plan.count:
-        return reset.run(options)
+        return reset.run(options) if options.yes else plan
     for file in plan.files[:_SHOWN]:
         print(printable(file.location), file=sys.stderr)
     print(

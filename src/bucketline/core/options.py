@@ -192,6 +192,10 @@ Duration = Annotated[
     Flag(metavar="DURATION"),
 ]
 ByteSize = Annotated[int, Field(gt=0), BeforeValidator(_bytes, json_schema_input_type=int | str), Flag(metavar="SIZE")]
+Texts = Annotated[
+    list[str],
+    BeforeValidator(lambda given: [given] if isinstance(given, str) else given, json_schema_input_type=list[str] | str),
+]
 Pairs = Annotated[dict[str, str], BeforeValidator(split_pairs), Accepts(list[str]), Flag(metavar="KEY=VALUE")]
 HeaderText = Annotated[str, Field(pattern=r"^[ -~]+$")]
 LocalPath = Annotated[Path, AfterValidator(_anchored), Flag(metavar="FILE")]

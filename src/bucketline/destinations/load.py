@@ -60,6 +60,8 @@ class Staged:
 
 
 class CountedFile(FileWriter, Protocol):
+    """The writer of one file in a load."""
+
     records: int
     bad_rows: BadRows
 
@@ -88,6 +90,7 @@ class Load(ABC, Generic[FileT, StagedT]):
         return self.staged
 
     def add(self, file: ExtractedFile[FileT]) -> None:
+        """Note a file's outcome, and `join` it if it was read whole."""
         writer, info = file.writer, file.info
         if loaded := self.plan.rereads.get(file.location):
             if writer and (info.size, file.crc32c) == (loaded.size, loaded.crc32c):

@@ -48,6 +48,7 @@ class FileWriter(Protocol):
     """Takes in the records of one attempt at one file."""
 
     on_bad_row: Callable[[BadRow], None] | None
+    """Sets a bad row aside. If it is None, the first one fails the file."""
 
     def write(self, batches: Iterator[Batch], findings: Findings) -> None:
         """`findings` fill as the batches are drawn. Raising BadData fails the file; any other error ends the run."""

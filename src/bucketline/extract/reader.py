@@ -33,8 +33,9 @@ class Readable(Protocol):
 class Reader:
     """Reads any number of files, on any number of threads. Close it to remove the PGP key."""
 
-    def __init__(self, options: ReadingOptions) -> None:
+    def __init__(self, options: ReadingOptions, *, offers_bad_rows: bool = True) -> None:
         self.options = options
+        self._offers_bad_rows = offers_bad_rows
         self._keyring: Keyring | None = None
         self._lock = threading.Lock()
 
@@ -70,8 +71,9 @@ class Reader:
         """
         stored = Content(iter(lambda: stream.read(CHUNK) or b"", b""))
         findings = findings or Findings()
+        origin = origin or Origin(name, 0)
         file = _File(
-            self.options, self.transforms, self._decrypt, stored, origin or Origin(name, 0), findings, on_bad_row
+            self.options, self.transforms, self._decrypt, stored, origin, findings, on_bad_row, self._offers_bad_rows
         )
         yield from file.batches(stored, name, 0)
         if not file.has_rows and not findings.is_explained:
@@ -96,6 +98,7 @@ class _File:
     origin: Origin
     findings: Findings
     on_bad_row: Callable[[BadRow], object] | None
+    offers_bad_rows: bool
     has_rows: bool = False
     row_word: str = Format.row_word
 
@@ -114,6 +117,7 @@ class _File:
     def batches(self, content: Content, name: str, depth: int) -> Generator[Batch, None, None]:
         is_stated = self.options.format is not None
         source = InputFile(content.buffered(), name, self.options, self.findings, self.reject, content.head, is_stated)
+        source.offers_bad_rows = self.offers_bad_rows
         with closing(source):
             try:
                 if content.head:

@@ -53,6 +53,8 @@ class InputFile:
     """A copy of the first 64 KB."""
     is_format_stated: bool = False
     """Whether the user named the format, so that there is no need to doubt it."""
+    offers_bad_rows: bool = True
+    """Whether the command has --bad-rows, so that a reason may advise it."""
     _copy: BinaryIO | None = field(default=None, init=False)
 
     def seekable(self) -> BinaryIO:
@@ -89,6 +91,10 @@ class Writer:
     """Starts an object in an empty file."""
     needs_schema: bool = False
     """If true, an encoder is given only `TableBatch`es, and all of them have the same Arrow schema."""
+
+    def __post_init__(self) -> None:
+        if not self.extension.startswith("."):
+            raise ValueError(f"the extension {self.extension!r} must start with a dot")
 
 
 class Format(ABC):

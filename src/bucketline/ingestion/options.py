@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
 from bucketline.cluster.options import ClusterOptions
+from bucketline.core.errors import UsageError
 from bucketline.core.options import COMMON, NO_FLAG, ByteSize, Duration, Flag, Options, Pairs, base_folder
 from bucketline.destinations.files.options import FilesOptions, StateOptions
 from bucketline.destinations.options import LoadOptions
@@ -70,7 +71,10 @@ class LedgerOptions(StateOptions, TableOptions):
                 if name in self.model_fields_set and getattr(self, name) and name not in kind.options.model_fields:
                     raise ValueError(f"{name}: This is only for a destination that is a {noun}")
         kind.check(self.narrowed(kind.options))
-        kind.settings.parse(self.dest_options)
+        try:
+            kind.settings.parse(self.dest_options)
+        except UsageError as mistake:
+            raise ValueError(f"dest_options: {mistake}") from None
         return self
 
 
@@ -98,7 +102,9 @@ class CleanupOptions(AccessOptions):
 
     heading = "loading"
 
-    after: Annotated[After, COMMON] = Field(default=None, description="Delete or archive each file once it is loaded.")
+    after: Annotated[After, COMMON] = Field(
+        default=None, description="What becomes of each file once it is loaded: delete, or move:LOCATION to archive it."
+    )
 
 
 class PlanOptions(SelectionOptions, CleanupOptions, LoadOptions):
@@ -133,18 +139,20 @@ class IngestOptions(PlanOptions, FilesOptions, ReadingOptions, LedgerOptions, Lo
         if value is None or destination_class(info.data.get("dest")).is_folder:
             return as_place(value)
         if not isinstance(value, str) or "/" in value:
-            raise ValueError("With a database, bad rows go to a table in it. Give that table's name")
+            raise ValueError("Bad rows go to a table in this destination, not to a folder. Give that table's name")
         return value
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if (self.write == "merge") != bool(self.primary_key) or "" in self.primary_key:
-            raise ValueError("primary_key: It names the columns that --write merge needs, and is only for that")
         kind = destination_class(self.dest)
         if self.write and self.write not in kind.writes:
             raise ValueError(
                 f"write: This destination takes only {' or '.join(kind.writes)}. The others are for a database"
             )
+        if self.write == "merge" and not (self.primary_key and all(self.primary_key)):
+            raise ValueError("primary_key: Name the columns that identify a row, which --write merge needs")
+        if self.primary_key and self.write != "merge":
+            raise ValueError("primary_key: It is only for --write merge")
         if self.max_bad_rows is not None and self.bad_rows is None:
             raise ValueError("max_bad_rows: Any bad row fails its file unless --bad-rows names a place for them")
         if self.watch is not None and (self.dry_run or self.baseline):

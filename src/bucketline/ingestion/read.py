@@ -96,7 +96,7 @@ def copy_records(options: ReadOptions, output: BinaryIO, limit: int | None = Non
     source, omitted = open_source(options.source, options, options), Omitted()
     files = []
     with (
-        Reader(options) as reader,
+        Reader(options, offers_bad_rows=False) as reader,
         extract(source.store, _finished_files(source, omitted), reader, lambda _: _Held(limit)) as outcomes,
     ):
         for file in outcomes:
@@ -133,7 +133,7 @@ def read(options: ReadOptions) -> Iterator[Any]:
     _note_left_out(omitted)
 
     def records() -> Iterator[Any]:
-        with Reader(options) as reader:
+        with Reader(options, offers_bad_rows=False) as reader:
             for info in files:
                 with (
                     bounded(options.time_limit()),

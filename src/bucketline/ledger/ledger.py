@@ -37,6 +37,8 @@ class Log(Protocol):
 
 
 class Ledger:
+    """A destination's record of loads. `state` is the sum of the entries that have been read so far."""
+
     def __init__(self, entry_log: Log, destination: str) -> None:
         """`destination` is the name that an empty ledger takes. One with entries has its own."""
         self.name = entry_log.name

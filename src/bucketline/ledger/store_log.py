@@ -15,6 +15,8 @@ _READERS = 16
 
 
 class StoreLog:
+    """Keeps a ledger in a folder of any store."""
+
     def __init__(self, folder: Address) -> None:
         self.name = f"the ledger at {folder.url}"
         self._store = folder.store

@@ -1,10 +1,11 @@
 """The options of the two sinks, and of `write`, which feeds either."""
 
+from collections.abc import Iterable
 from typing import Annotated, Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from bucketline.core.options import COMMON, NO_FLAG, ByteSize, Duration, Flag, HeaderText, LocalPath, Options
+from bucketline.core.options import COMMON, NO_FLAG, Accepts, ByteSize, Duration, Flag, HeaderText, LocalPath, Options
 from bucketline.outbox.options import CONCURRENCY, Concurrency, ForwardingOptions
 from bucketline.records.partitions.options import PartitionOptions
 from bucketline.storage.connection import AccessOptions, Place
@@ -95,7 +96,9 @@ class WriteOptions(BatchSinkOptions, MessageSinkOptions):
     file: Annotated[LocalPath | None, COMMON] = Field(
         default=None, description="Read NDJSON from this file, not from standard input."
     )
-    records: Annotated[list[Any] | None, NO_FLAG] = Field(default=None, description="The records to write.")
+    records: Annotated[list[Any] | None, Accepts(Iterable[Any]), NO_FLAG] = Field(
+        default=None, description="The records to write."
+    )
     max_record_size: ByteSize = Field(default=32 << 20, description="Keep aside a line that is longer than this.")
 
     @model_validator(mode="after")

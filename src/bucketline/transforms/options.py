@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, field_validator, model_validator
 
-from bucketline.core.options import COMMON, Flag, Options, did_you_mean
+from bucketline.core.options import COMMON, Flag, Options, Texts, did_you_mean
 from bucketline.records.paths import QUOTED, Steps, parse_path, quote, unquote
 from bucketline.records.type_names import SIZED_DECIMAL, TYPES
 
@@ -170,7 +170,7 @@ class FieldOptions(Options):
         description="The decimal mark of typed fields, which settles a number such as 1,234. "
         "By default the column's values decide.",
     )
-    null_values: Annotated[list[str], Flag(name="--null-value", metavar="TEXT")] = Field(
+    null_values: Annotated[Texts, Flag(name="--null-value", metavar="TEXT")] = Field(
         default=[], description="Text, such as NA, that means no value in a typed field other than a string."
     )
     timezone: Annotated[str | None, AfterValidator(_known_zone), Flag(metavar="ZONE")] = Field(

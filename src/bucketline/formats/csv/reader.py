@@ -221,7 +221,8 @@ class _Table:
             return _MISQUOTED
         count, width = len(record.cells), len(self.names)
         expected = "--columns names" if self.source.options.columns else "the header has"
-        remedy = "Correct the row, or set such rows aside with --bad-rows."
+        otherwise = ", or set such rows aside with --bad-rows" if self.source.offers_bad_rows else ""
+        remedy = f"Correct the row{otherwise}."
         if width == 1:
             remedy = "If the file has one column, give a --delimiter that it does not contain."
         return (

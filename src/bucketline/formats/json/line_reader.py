@@ -56,10 +56,8 @@ def _one_by_one(records: list[bytes], first: int, source: InputFile) -> JsonBatc
             validate(record)
         except msgspec.DecodeError as error:
             cause, position = explain(error, record)
-            reason = (
-                f"not valid JSON at byte {position + 1}: {cause}. "
-                "Correct the line, or set such lines aside with --bad-rows."
-            )
+            otherwise = ", or set such lines aside with --bad-rows" if source.offers_bad_rows else ""
+            reason = f"not valid JSON at byte {position + 1}: {cause}. Correct the line{otherwise}."
             source.reject(BadRow(line, reason, record.decode()))
         else:
             kept.append(record)

@@ -22,9 +22,6 @@ _ROWS_COMPARED = 100
 _AMOUNT = re.compile(r"[^\w]*(?:[A-Z]{3} )?\d[\d.,'\s]*(?:[A-Z]{3})?[^\w]*|=(?:SUM|SUBTOTAL)\(.*")
 _LABEL_COLUMNS = 8
 _MOST_FOOTNOTES = 5
-_REASON = (
-    "the row is part of the closing totals, not a record. Set it aside with --bad-rows, or load it with --keep-totals."
-)
 
 
 def without_totals(batches: Iterator[TableBatch], source: InputFile) -> Iterator[Batch]:
@@ -39,8 +36,10 @@ def without_totals(batches: Iterator[TableBatch], source: InputFile) -> Iterator
             yield batch
     if held:
         yield held.slice(0, len(held) - footer)
+        remedy = "Set it aside with --bad-rows, or load" if source.offers_bad_rows else "Remove it, or read"
+        reason = f"the row is part of the closing totals, not a record. {remedy} it with --keep-totals."
         for row, raw in zip(held.rows[-footer:], _last_records(held, footer), strict=True):
-            source.reject(BadRow(row, _REASON, raw.decode()))
+            source.reject(BadRow(row, reason, raw.decode()))
 
 
 def _last_records(batch: TableBatch, count: int) -> list[bytes]:
