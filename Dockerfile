@@ -11,10 +11,10 @@ RUN apt-get update \
     && apt-get install --yes --no-install-recommends gnupg \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --create-home --user-group --uid 10001 bucketline \
-    && install --directory --owner bucketline --group bucketline /work /home/bucketline/.local /home/bucketline/.local/state
+    && install --directory --owner bucketline --group bucketline /data /home/bucketline/.local /home/bucketline/.local/state
 COPY --from=build /opt/bucketline /opt/bucketline
 ENV PATH=/opt/bucketline/bin:$PATH
 USER 10001
-WORKDIR /work
+WORKDIR /data
 ENTRYPOINT ["bucketline"]
 CMD ["--help"]

@@ -266,7 +266,7 @@ def test_only_its_owner_can_read_an_outbox(gcs, tmp_path):
 def test_a_newer_format_or_a_damaged_outbox_is_refused(gcs, tmp_path):
     write(DEST, records=[], outbox=tmp_path)
     with closing(sqlite3.connect(tmp_path / "queue/entries.db")) as database:
-        database.execute("PRAGMA user_version = 4")
+        database.execute("PRAGMA user_version = 3")
     with pytest.raises(errors.StateError, match="Upgrade"):
         BatchSink(DEST, outbox=tmp_path)
     (tmp_path / "queue/entries.db").write_text("no database " * 100)

@@ -17,7 +17,7 @@ from bucketline.outbox import space
 
 T = TypeVar("T")
 
-FORMAT = 3
+FORMAT = 2
 
 LOCK_WAIT = 60.0
 
@@ -73,21 +73,19 @@ CREATE TRIGGER refused AFTER UPDATE OF state ON entries WHEN new.state = 'refuse
 """
 # Content is kept apart from its entry, because SQLite writes a whole row again to change one field of it.
 # An `open` entry is a batch that is still growing, piece by piece. Its name is its own, so nothing is behind it.
+# `destination` is the folder that the entry's sink was given, or else the entry's own key.
+# `as_of` is the time in milliseconds after which an object under the entry's name is newer than the entry.
+# `name_taken` marks a refusal that only a flush tries again. Format 1 did not note why it refused.
 _TO_FORMAT_2 = """
 CREATE TABLE pieces (id INTEGER PRIMARY KEY, entry INTEGER NOT NULL, content BLOB NOT NULL);
 CREATE INDEX by_entry ON pieces (entry, id);
 CREATE TRIGGER grown AFTER UPDATE OF size ON entries BEGIN UPDATE usage SET bytes = bytes + new.size - old.size; END;
 CREATE TRIGGER emptied AFTER DELETE ON entries BEGIN DELETE FROM pieces WHERE entry = old.id; END;
-"""
-# `destination` is the folder that the entry's sink was given, or else the entry's own key.
-# `as_of` is the time in milliseconds after which an object under the entry's name is newer than the entry.
-# `name_taken` marks a refusal that only a flush tries again. Earlier formats did not note why they refused.
-_TO_FORMAT_3 = """
 ALTER TABLE entries ADD COLUMN destination TEXT;
 ALTER TABLE entries ADD COLUMN as_of INTEGER;
 ALTER TABLE entries ADD COLUMN name_taken INTEGER;
 """
-_MIGRATIONS = (_TO_FORMAT_1, _TO_FORMAT_2, _TO_FORMAT_3)
+_MIGRATIONS = (_TO_FORMAT_1, _TO_FORMAT_2)
 
 # A short log, and deletes that neither move nor wipe pages, are what lets a full disk drain.
 _SETTINGS = """
