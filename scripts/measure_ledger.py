@@ -11,7 +11,7 @@ from zlib_ng import gzip_ng
 
 from bucketline.ledger.entries import FORMAT_VERSION, Claim, Commit, Feed, LoadedFile
 from bucketline.ledger.ledger import State
-from bucketline.storage.store import ObjectInfo
+from bucketline.storage.object_info import ObjectInfo
 
 FILES = 200_000
 LOAD = 5000

@@ -15,19 +15,10 @@ from bucketline.sources.base import Source
 from bucketline.storage.access import Access
 from bucketline.storage.connection import AccessOptions, Place
 from bucketline.storage.locations import Address, resolve
+from bucketline.storage.object_info import WRITE_ID, Attributes, ObjectInfo
 from bucketline.storage.reference import StoreRef
-from bucketline.storage.store import (
-    ABSENT,
-    WRITE_ID,
-    Attributes,
-    CannotMove,
-    Checksum,
-    Download,
-    ObjectInfo,
-    Readable,
-    SignedUrl,
-    Store,
-)
+from bucketline.storage.store import ABSENT, CannotMove, SignedUrl, Store
+from bucketline.storage.streams import Checksum, Download, Readable
 
 __all__ = [
     "ABSENT",

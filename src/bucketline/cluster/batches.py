@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from bucketline.storage.store import ObjectInfo
+from bucketline.storage.object_info import ObjectInfo
 
 
 def in_batches(objects: Iterable[ObjectInfo], most_objects: int, most_bytes: int) -> Iterator[list[ObjectInfo]]:

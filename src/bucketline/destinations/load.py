@@ -12,7 +12,7 @@ from bucketline.extract.extractor import ExtractedFile, FileWriter
 from bucketline.extract.results import FileResult
 from bucketline.ledger.entries import LoadedFile, Output
 from bucketline.records.batch import Origin
-from bucketline.storage.store import ObjectInfo
+from bucketline.storage.object_info import ObjectInfo
 
 
 @dataclass

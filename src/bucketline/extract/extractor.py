@@ -27,7 +27,9 @@ from bucketline.extract.reader import Readable, Reader
 from bucketline.extract.results import FileResult
 from bucketline.formats.base import Findings
 from bucketline.records.batch import BadRow, Batch, Origin
-from bucketline.storage.store import Checksum, Download, ObjectInfo, Store, read_bytes
+from bucketline.storage.object_info import ObjectInfo
+from bucketline.storage.store import Store, read_bytes
+from bucketline.storage.streams import Checksum, Download
 
 TINY_BYTES = 16 << 10
 """Handing such a file to a parser's thread takes about as long as parsing it."""

@@ -15,7 +15,8 @@ from bucketline.ledger.entries import Claim, LoadedFile, Tidied, Tidying
 from bucketline.ledger.locations import address_of
 from bucketline.storage.if_exists import Write, WriteIntent, Writer, Written
 from bucketline.storage.locations import Address
-from bucketline.storage.store import ObjectInfo, Store, holds
+from bucketline.storage.object_info import ObjectInfo
+from bucketline.storage.store import Store, holds
 from bucketline.storage.transfer import discard, move_object
 
 if TYPE_CHECKING:

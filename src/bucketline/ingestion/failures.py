@@ -10,7 +10,7 @@ from bucketline.ledger.causes import recordable
 from bucketline.ledger.entries import Claim, FailedFile
 from bucketline.ledger.ledger import Ledger
 from bucketline.sources.base import Source
-from bucketline.storage.store import ObjectInfo
+from bucketline.storage.object_info import ObjectInfo
 
 MOST_RECORDED = 1000
 SECOND_LOOKS = 2

@@ -20,7 +20,7 @@ from bucketline.records.batch import BadRow, Batch, Origin
 from bucketline.records.paths import format_path
 from bucketline.sources.base import Omitted
 from bucketline.sources.registry import open_source
-from bucketline.storage.store import Download
+from bucketline.storage.streams import Download
 from bucketline.transforms.base import FileContext, apply_all
 from bucketline.transforms.chain import transforms_for
 

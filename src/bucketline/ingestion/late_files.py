@@ -11,7 +11,8 @@ from bucketline.ingestion.options import SelectionOptions
 from bucketline.ingestion.selection import Selector
 from bucketline.ledger.state import State
 from bucketline.sources.base import Source
-from bucketline.storage.store import ObjectInfo, find
+from bucketline.storage.object_info import ObjectInfo
+from bucketline.storage.store import find
 
 
 def plan_merge(

@@ -23,7 +23,8 @@ from bucketline.ingestion.selection import Selection, Selector, select_following
 from bucketline.ledger.entries import FILES_PER_ENTRY, Event, LoadedFile, Moved, PassedOver, Repeat
 from bucketline.ledger.moves import source_moves
 from bucketline.sources.base import Omitted, Source
-from bucketline.storage.store import ObjectInfo, checksum_of
+from bucketline.storage.object_info import ObjectInfo
+from bucketline.storage.store import checksum_of
 
 log = logging.getLogger(__name__)
 

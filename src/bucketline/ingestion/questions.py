@@ -14,7 +14,7 @@ from bucketline.ingestion.selection import Selection, Selector, mode_of
 from bucketline.ledger.state import State
 from bucketline.sources.base import Source
 from bucketline.sources.ordering import Contradiction
-from bucketline.storage.store import ObjectInfo
+from bucketline.storage.object_info import ObjectInfo
 
 
 def ask_about_run(selection: Selection, options: PlanOptions, source: Source, state: State) -> None:

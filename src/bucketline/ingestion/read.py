@@ -22,7 +22,7 @@ from bucketline.ingestion.results import files_failure, left_out_note
 from bucketline.records.batch import BadRow, Batch
 from bucketline.sources.base import Omitted, Source
 from bucketline.sources.registry import open_source
-from bucketline.storage.store import ObjectInfo
+from bucketline.storage.object_info import ObjectInfo
 
 COLLECTED_BYTES = 64 << 20
 

@@ -18,7 +18,8 @@ from bucketline.ledger.state import State
 from bucketline.sources.base import Omitted, Source
 from bucketline.sources.not_data import markers_among
 from bucketline.sources.ordering import Contradiction, Version, contradicts_newest, contradicts_order, rank, series_of
-from bucketline.storage.store import ObjectInfo, holds
+from bucketline.storage.object_info import ObjectInfo
+from bucketline.storage.store import holds
 
 CLOCK_SKEW = timedelta(minutes=5)
 

@@ -10,8 +10,9 @@ from bucketline.core.errors import DiskError, NotFound
 from bucketline.ledger.entries import LoadedFile, Moved
 from bucketline.ledger.state import State
 from bucketline.storage.locations import local_address
+from bucketline.storage.object_info import ObjectInfo
 from bucketline.storage.patterns import Pattern
-from bucketline.storage.store import ObjectInfo, checksum_of
+from bucketline.storage.store import checksum_of
 
 MOST_ROUNDS = 4
 """Of following moves and looking again: a project's, a source's and a subfolder's may have happened at once."""

@@ -7,7 +7,8 @@ from zlib_ng import gzip_ng, zlib_ng
 from bucketline.core.errors import AlreadyExists, NotFound, PermissionDenied, StateError
 from bucketline.core.pools import Pool
 from bucketline.storage.locations import Address
-from bucketline.storage.store import ObjectInfo, find, objects_under, read_bytes
+from bucketline.storage.object_info import ObjectInfo
+from bucketline.storage.store import find, objects_under, read_bytes
 from bucketline.storage.transfer import discard
 
 _DIGITS = 12

@@ -12,7 +12,7 @@ from bucketline.core.errors import AuthenticationFailed, BucketlineError, Bucket
 from bucketline.core.pools import Pool
 from bucketline.core.results import Result
 from bucketline.objects.selection import as_text
-from bucketline.storage.store import ObjectInfo
+from bucketline.storage.object_info import ObjectInfo
 
 WORKERS = 64
 """About a new bucket's 1,000 writes a second, at the usual latency."""

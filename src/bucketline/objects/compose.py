@@ -17,8 +17,9 @@ from bucketline.storage.crc import joined_checksum
 from bucketline.storage.if_exists import Write, WriteIntent, Writer, stable_id
 from bucketline.storage.kms import NO_KEY, lacks_key, refuse_unusable_key, without_version
 from bucketline.storage.locations import Address, resolve
+from bucketline.storage.object_info import Attributes, ObjectInfo
 from bucketline.storage.patterns import by_name
-from bucketline.storage.store import ABSENT, Attributes, ObjectInfo, Store, checksum_of, holds
+from bucketline.storage.store import ABSENT, Store, checksum_of, holds
 
 log = logging.getLogger(__name__)
 

@@ -6,7 +6,9 @@ from typing import BinaryIO, cast
 
 from bucketline.core.errors import BadData
 from bucketline.core.retry import rereading
-from bucketline.storage.store import Checksum, ObjectInfo, Store, checksum_of
+from bucketline.storage.object_info import ObjectInfo
+from bucketline.storage.store import Store, checksum_of
+from bucketline.storage.streams import Checksum
 
 _GZIP_MAGIC = b"\x1f\x8b"
 

@@ -9,7 +9,8 @@ from bucketline.objects.bulk import ObjectFailure, Rehearsable, summary_of, work
 from bucketline.objects.options import DeleteOptions
 from bucketline.objects.selection import Filter, select
 from bucketline.storage.locations import Address, resolve
-from bucketline.storage.store import ObjectInfo, Store, find
+from bucketline.storage.object_info import ObjectInfo
+from bucketline.storage.store import Store, find
 
 log = logging.getLogger(__name__)
 

@@ -26,8 +26,10 @@ from bucketline.objects.selection import as_text, shared_start
 from bucketline.storage.connection import AccessOptions
 from bucketline.storage.if_exists import IfExists, Write, WriteIntent, Writer
 from bucketline.storage.locations import Address, is_state, resolve
+from bucketline.storage.object_info import ObjectInfo
 from bucketline.storage.patterns import by_name
-from bucketline.storage.store import CHUNK_BYTES, ObjectInfo, objects_under
+from bucketline.storage.store import objects_under
+from bucketline.storage.streams import CHUNK_BYTES
 
 STANDARD_OUTPUT = "-"
 

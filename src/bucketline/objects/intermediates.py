@@ -10,7 +10,8 @@ from bucketline.core import deadline
 from bucketline.core.errors import BucketlineError, PermissionDenied, Stopped, Unavailable
 from bucketline.core.pools import Pool
 from bucketline.storage.locations import STATE_FOLDER, Address
-from bucketline.storage.store import ABSENT, Attributes, ObjectInfo, Store, find, objects_under
+from bucketline.storage.object_info import Attributes, ObjectInfo
+from bucketline.storage.store import ABSENT, Store, find, objects_under
 from bucketline.storage.transfer import discard
 
 WORKERS = 32

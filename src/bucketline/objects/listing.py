@@ -11,7 +11,7 @@ from bucketline.objects.content_types import content_type_of
 from bucketline.objects.options import ListOptions
 from bucketline.objects.selection import as_text, require_folder
 from bucketline.storage.locations import Address, resolve
-from bucketline.storage.store import ObjectInfo
+from bucketline.storage.object_info import ObjectInfo
 
 
 class ListedObject(Result):

@@ -14,7 +14,8 @@ from bucketline.objects import pipes
 from bucketline.objects.content_types import UNKNOWN
 from bucketline.objects.options import PutOptions
 from bucketline.storage.locations import local_address
-from bucketline.storage.store import CHUNK_BYTES, Checksum, Readable, checksum_of, start_of
+from bucketline.storage.store import checksum_of
+from bucketline.storage.streams import CHUNK_BYTES, Checksum, Readable, start_of
 
 REPLAYABLE_BYTES = 16 << 20
 """An upload reads this much before GCS can say that the name is taken."""

@@ -14,7 +14,9 @@ from bucketline.objects.payloads import Payload, payload_of
 from bucketline.storage.if_exists import IfExists, Write, WriteIntent, Writer, Written
 from bucketline.storage.kms import NO_KEY, refuse_unusable_key
 from bucketline.storage.locations import Address, resolve
-from bucketline.storage.store import Attributes, ObjectInfo, Readable, holds
+from bucketline.storage.object_info import Attributes, ObjectInfo
+from bucketline.storage.store import holds
+from bucketline.storage.streams import Readable
 
 log = logging.getLogger(__name__)
 

@@ -18,9 +18,11 @@ from bucketline.outbox.outbox import Outbox
 from bucketline.outbox.pending import PendingWrite
 from bucketline.storage.if_exists import WriteIntent, Written
 from bucketline.storage.locations import Address
+from bucketline.storage.object_info import Attributes
 from bucketline.storage.reference import StoreRef
 from bucketline.storage.registry import route_to
-from bucketline.storage.store import CHUNK_BYTES, Attributes, Store
+from bucketline.storage.store import Store
+from bucketline.storage.streams import CHUNK_BYTES
 
 log = logging.getLogger(__name__)
 

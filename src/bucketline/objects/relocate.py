@@ -16,7 +16,7 @@ from bucketline.objects.selection import Filter, select
 from bucketline.storage.if_exists import BulkWriter
 from bucketline.storage.kms import refuse_unusable_key
 from bucketline.storage.locations import resolve
-from bucketline.storage.store import ObjectInfo
+from bucketline.storage.object_info import ObjectInfo
 
 DISK_WORKERS = 8
 BATCH_OBJECTS = 256

@@ -16,7 +16,9 @@ from bucketline.objects.content_types import content_type_of
 from bucketline.storage.if_exists import BulkWriter, Write, WriteIntent, stable_id
 from bucketline.storage.kms import NO_KEY, lacks_key
 from bucketline.storage.locations import Address
-from bucketline.storage.store import ABSENT, CHUNK_BYTES, KeyRefused, ObjectInfo, checksum_of, find, holds
+from bucketline.storage.object_info import ObjectInfo
+from bucketline.storage.store import ABSENT, KeyRefused, checksum_of, find, holds
+from bucketline.storage.streams import CHUNK_BYTES
 from bucketline.storage.transfer import copies_on_server, copy_object, discard, move_object
 
 log = logging.getLogger(__name__)

@@ -10,7 +10,8 @@ from bucketline.core.errors import NotFound, UsageError
 from bucketline.objects.options import Filters
 from bucketline.storage.locations import STATE_FOLDER, Address, is_state
 from bucketline.storage.masks import MaskFilter
-from bucketline.storage.store import ObjectInfo, objects_under
+from bucketline.storage.object_info import ObjectInfo
+from bucketline.storage.store import objects_under
 
 log = logging.getLogger(__name__)
 

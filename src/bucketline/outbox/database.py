@@ -14,7 +14,7 @@ from bucketline.outbox.forks import Link
 from bucketline.outbox.pending import PendingWrite
 from bucketline.outbox.schema import database_path, when_unlocked
 from bucketline.storage.if_exists import WriteIntent
-from bucketline.storage.store import Attributes
+from bucketline.storage.object_info import Attributes
 
 AMONG = "IN (SELECT value FROM json_each(?))"
 WRITE_COLUMNS = "key, rule, write_id, millis, attributes, records, size, file, attempts"

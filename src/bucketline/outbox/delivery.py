@@ -22,7 +22,9 @@ from bucketline.core.errors import (
 from bucketline.core.retry import backoff
 from bucketline.outbox.pending import Entry, PendingWrite, created_millis
 from bucketline.storage.if_exists import IfExists, Write, Writer, Written
-from bucketline.storage.store import ABSENT, CHUNK_BYTES, Checksum, ObjectInfo, Store, find, holds
+from bucketline.storage.object_info import ObjectInfo
+from bucketline.storage.store import ABSENT, Store, find, holds
+from bucketline.storage.streams import CHUNK_BYTES, Checksum
 
 Outcome = Written | BucketlineError
 

@@ -8,7 +8,7 @@ from typing import BinaryIO, Literal
 
 from bucketline.core.errors import StateError
 from bucketline.storage.if_exists import IfExists, WriteIntent
-from bucketline.storage.store import Attributes, ObjectInfo
+from bucketline.storage.object_info import Attributes, ObjectInfo
 
 Rule = IfExists | Literal["unique"]
 """`unique` is for a name that nobody else can have chosen, and so needs no rule."""

@@ -23,7 +23,7 @@ from bucketline.sinks.sink import Sink
 from bucketline.storage.connection import Location
 from bucketline.storage.if_exists import WriteIntent
 from bucketline.storage.locations import resolve
-from bucketline.storage.store import Attributes
+from bucketline.storage.object_info import Attributes
 
 MOST_OPEN_BATCHES = 1000
 

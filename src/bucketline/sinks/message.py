@@ -22,7 +22,7 @@ from bucketline.sinks.transaction import Transaction
 from bucketline.storage.connection import Location
 from bucketline.storage.if_exists import WriteIntent
 from bucketline.storage.locations import is_state, resolve
-from bucketline.storage.store import Attributes
+from bucketline.storage.object_info import Attributes
 
 REMEMBERED_FOLDERS = 10_000
 

@@ -11,7 +11,8 @@ from bucketline.core.pools import Pool
 from bucketline.outbox.delivery import Sender
 from bucketline.outbox.pending import PendingWrite
 from bucketline.storage.if_exists import Written
-from bucketline.storage.store import ObjectInfo, Store, find
+from bucketline.storage.object_info import ObjectInfo
+from bucketline.storage.store import Store, find
 from bucketline.storage.transfer import discard
 
 _DELETERS = 16

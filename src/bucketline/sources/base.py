@@ -14,7 +14,8 @@ from bucketline.sources.options import MaskOptions
 from bucketline.storage.connection import AccessOptions, Place
 from bucketline.storage.locations import Address, resolve
 from bucketline.storage.masks import MaskFilter, split_masks
-from bucketline.storage.store import ObjectInfo, PartlyListed
+from bucketline.storage.object_info import ObjectInfo
+from bucketline.storage.store import PartlyListed
 
 
 @dataclass

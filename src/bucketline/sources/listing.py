@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from bucketline.core.errors import NotFound
 from bucketline.sources.base import Source
 from bucketline.storage.locations import Address
-from bucketline.storage.store import ObjectInfo
+from bucketline.storage.object_info import ObjectInfo
 
 
 class ListingSource(Source):

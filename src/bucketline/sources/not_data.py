@@ -8,8 +8,8 @@ from bucketline.formats.registry import BUILT_IN_SUFFIXES
 from bucketline.formats.sniff.detection import is_data_suffix, suffix
 from bucketline.formats.system_files import is_system_file
 from bucketline.sources.ordering import stem_of
+from bucketline.storage.object_info import ObjectInfo
 from bucketline.storage.patterns import Pattern
-from bucketline.storage.store import ObjectInfo
 
 LARGEST_MARKER = 1024
 

@@ -3,7 +3,8 @@
 import base64
 from collections.abc import Iterable
 
-from bucketline.storage.store import ObjectInfo, Store, checksum_of
+from bucketline.storage.object_info import ObjectInfo
+from bucketline.storage.store import Store, checksum_of
 
 # Polynomials over GF(2), with the lowest power in the highest bit, as crc32c has them.
 _MODULUS = 0x82F63B78

@@ -23,7 +23,8 @@ from bucketline.core.errors import (
 )
 from bucketline.core.options import Options
 from bucketline.core.retry import rounds
-from bucketline.storage.store import ABSENT, HalfMoved, ObjectInfo, Store, find, may_be_move_of
+from bucketline.storage.object_info import ObjectInfo
+from bucketline.storage.store import ABSENT, HalfMoved, Store, find, may_be_move_of
 
 IfExists = Literal["error", "overwrite", "ignore", "version", "timestamp"]
 

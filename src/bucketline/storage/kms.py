@@ -8,7 +8,8 @@ from weakref import WeakKeyDictionary
 
 from bucketline.core.errors import InvalidRequest, NotFound, PermissionDenied, UsageError
 from bucketline.storage.locations import STATE_FOLDER, Address
-from bucketline.storage.store import Attributes, ObjectInfo, Store
+from bucketline.storage.object_info import Attributes, ObjectInfo
+from bucketline.storage.store import Store
 
 NO_KEY = "none"
 """As a key that is asked for: name none, and so take the bucket's default encryption."""

@@ -18,10 +18,11 @@ from bucketline.storage.connection import (
     scheme_of,
 )
 from bucketline.storage.local.store import FolderStore
+from bucketline.storage.object_info import ObjectInfo
 from bucketline.storage.paths import checked_key
 from bucketline.storage.patterns import Pattern, has_wildcards
 from bucketline.storage.registry import open_store
-from bucketline.storage.store import ObjectInfo, Store, find, objects_under
+from bucketline.storage.store import Store, find, objects_under
 
 STATE_FOLDER = "_bucketline/"
 

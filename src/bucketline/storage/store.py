@@ -1,151 +1,22 @@
 """What bucketline needs from a place that keeps objects."""
 
-import base64
-import io
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from datetime import datetime, timedelta
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple, Protocol, Self
+from typing import Any, ClassVar, NamedTuple
 
-import google_crc32c
-import msgspec
-
-from bucketline.core import deadline
 from bucketline.core.errors import AlreadyExists, BucketlineError, DiskError, NotFound
 from bucketline.core.retry import rereading
 from bucketline.storage.access import Access
 from bucketline.storage.names import check_recordable
+from bucketline.storage.object_info import Attributes, ObjectInfo
 from bucketline.storage.reference import StoreRef, url_in
+from bucketline.storage.streams import Download, Readable
 
 ABSENT = 0
 """As `if_generation`: the name must be free."""
-
-WRITE_ID = "bucketline-write-id"
-"""The metadata key by which a write recognises itself after a lost reply."""
-
-CHUNK_BYTES = 1 << 20
-
-
-class Attributes(msgspec.Struct, frozen=True, kw_only=True, rename="camel", gc=False):
-    """What a writer can set on an object. Not every store keeps it."""
-
-    content_type: str | None = None
-    content_encoding: str | None = None
-    content_disposition: str | None = None
-    content_language: str | None = None
-    cache_control: str | None = None
-    custom_time: datetime | None = None
-    storage_class: str | None = None
-    kms_key_name: str | None = None
-    metadata: dict[str, str] | None = None
-
-
-class ObjectInfo(Attributes, frozen=True, kw_only=True, rename="camel", gc=False):
-    """One generation of an object. Generations are compared for equality only: they need not grow."""
-
-    key: str = msgspec.field(name="name")
-    size: int = 0  # A server that builds its JSON from protocol buffers leaves out a zero.
-    generation: int
-    created: datetime = msgspec.field(name="timeCreated")
-    """When the content was written. Unlike `updated`, a metadata edit leaves it alone."""
-    updated: datetime | None = None
-    crc32c: str | None = None
-    """Base64, as GCS gives it. A listing omits it under a customer-managed key, and a folder store knows it only for
-    what it has just written: compare through `checksum_of`."""
-    etag: str | None = None
-
-    @classmethod
-    def of(cls, attributes: Attributes | None, write_id: str | None, **facts: Any) -> Self:
-        """For a store that keeps its own descriptions: what `put` was given, with the other fields as `facts`."""
-        given: dict[str, Any] = {name: getattr(attributes, name, None) for name in Attributes.__struct_fields__}
-        if write_id:
-            given["metadata"] = {**(given["metadata"] or {}), WRITE_ID: write_id}
-        return cls(**given, **facts)
-
-    @property
-    def write_id(self) -> str | None:
-        return (self.metadata or {}).get(WRITE_ID)
-
-    @property
-    def is_placeholder(self) -> bool:
-        return self.size == 0 and self.key.endswith("/")
-
-
-class Checksum:
-    """A running crc32c."""
-
-    def __init__(self, data: bytes = b"") -> None:
-        self._value: int = google_crc32c.value(data)
-
-    def update(self, data: bytes) -> None:
-        self._value = google_crc32c.extend(self._value, data)
-
-    def __str__(self) -> str:
-        return base64.b64encode(self._value.to_bytes(4, "big")).decode()
-
-
-class Download(io.RawIOBase):
-    """The stored bytes of one generation. They are verified only when `read` has returned b""."""
-
-    transcoded = False
-    """The server removed `Content-Encoding: gzip` although asked not to, so these are not the stored bytes."""
-
-    def __init__(self, info: ObjectInfo) -> None:
-        self.info = info
-        self.checksum = Checksum()
-        self.position = 0
-        self._failure: BucketlineError | None = None
-
-    def fetch(self, limit: int) -> bytes:
-        """Between 1 and `limit` more bytes, or b"" after verifying that all have come."""
-        raise NotImplementedError
-
-    def readable(self) -> bool:
-        return True
-
-    def read(self, size: int | None = -1) -> bytes:
-        if size is None or size < 0:
-            return b"".join(self.chunks())
-        deadline.check()
-        if self._failure:  # A parser may swallow an error, but must not then see a clean end.
-            raise self._failure
-        try:
-            data = self.fetch(size) if size else b""
-        except BucketlineError as failure:
-            self._failure = failure
-            raise
-        self._count(data)
-        return data
-
-    def _count(self, data: bytes) -> None:
-        self.checksum.update(data)
-        self.position += len(data)
-
-    def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
-        data = self.read(len(buffer))
-        buffer[: len(data)] = data
-        return len(data)
-
-    def chunks(self) -> Iterator[bytes]:
-        return iter(lambda: self.read(CHUNK_BYTES), b"")
-
-    def verify(self) -> None:
-        """Read whatever is left, so that a damaged transfer raises."""
-        for _ in self.chunks():
-            pass
-
-
-class Readable(Protocol):
-    """A binary file or stream. It is read from where it stands, and rewound to there only if it can be."""
-
-    def read(self, size: int, /) -> bytes: ...
-
-
-def start_of(stream: Any) -> int | None:
-    """Where a stream stands, if it can be rewound to there."""
-    return stream.tell() if hasattr(stream, "seekable") and stream.seekable() else None
 
 
 class CannotMove(Exception):

@@ -7,7 +7,8 @@ from msgspec.structs import replace
 from bucketline.core.errors import NotFound, PreconditionFailed
 from bucketline.core.retry import rereading
 from bucketline.storage.kms import key_for_copy
-from bucketline.storage.store import ABSENT, CannotMove, MovesRefused, ObjectInfo, Store
+from bucketline.storage.object_info import ObjectInfo
+from bucketline.storage.store import ABSENT, CannotMove, MovesRefused, Store
 
 _LOCATION_BOUND_CLASSES = ("MULTI_REGIONAL", "REGIONAL")
 """Old names of STANDARD, each legal in one kind of location only."""

@@ -14,9 +14,11 @@ import pytest
 from bucketline.core.errors import AlreadyExists, BadData, InvalidRequest, NotFound, PreconditionFailed
 from bucketline.storage.connection import AccessOptions, Location
 from bucketline.storage.locations import locate, resolve
+from bucketline.storage.object_info import Attributes, ObjectInfo
 from bucketline.storage.reference import StoreRef
 from bucketline.storage.registry import reopen
-from bucketline.storage.store import Attributes, Checksum, ObjectInfo, checksum_of, find, objects_under, read_bytes
+from bucketline.storage.store import checksum_of, find, objects_under, read_bytes
+from bucketline.storage.streams import Checksum
 from bucketline.storage.transfer import discard
 from bucketline.testing.support import Folder, Pipe, noise
 

@@ -3,7 +3,9 @@
 import random
 from typing import Any
 
-from bucketline.storage.store import ABSENT, Attributes, ObjectInfo, Readable, Store, read_bytes
+from bucketline.storage.object_info import Attributes, ObjectInfo
+from bucketline.storage.store import ABSENT, Store, read_bytes
+from bucketline.storage.streams import Readable
 from bucketline.storage.transfer import copy_object, move_object
 
 _NOISE = random.Random(0).randbytes(100_003)

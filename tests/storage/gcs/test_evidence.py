@@ -7,7 +7,9 @@ from msgspec.structs import replace
 
 from bucketline.core import errors
 from bucketline.emulator.refusals import CONFLICT, POLICIES
-from bucketline.storage.store import Attributes, Checksum, checksum_of, objects_under, read_bytes
+from bucketline.storage.object_info import Attributes
+from bucketline.storage.store import checksum_of, objects_under, read_bytes
+from bucketline.storage.streams import Checksum
 from bucketline.storage.transfer import copy_object, discard, move_object
 from bucketline.testing.support import Pipe, noise
 from tests.objects.helpers import KMS_KEY

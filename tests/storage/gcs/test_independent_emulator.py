@@ -6,7 +6,8 @@ import socket
 import pytest
 from gcp_storage_emulator.server import create_server
 
-from bucketline.storage.store import Attributes, read_bytes
+from bucketline.storage.object_info import Attributes
+from bucketline.storage.store import read_bytes
 from bucketline.storage.transfer import move_object
 from bucketline.testing.support import noise
 from tests.storage.support import TWO_PARTS, bucket

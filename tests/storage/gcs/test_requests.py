@@ -17,7 +17,8 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from bucketline.core import deadline, errors
-from bucketline.storage.store import Attributes, read_bytes
+from bucketline.storage.object_info import Attributes
+from bucketline.storage.store import read_bytes
 from bucketline.storage.transfer import copy_object, move_object
 from bucketline.testing.support import noise
 from tests.storage.support import ONE_PART, bucket, calls, stopped_once_struck

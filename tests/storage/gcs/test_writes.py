@@ -5,7 +5,7 @@ import io
 import pytest
 
 from bucketline.core import errors
-from bucketline.storage.store import Attributes
+from bucketline.storage.object_info import Attributes
 from bucketline.storage.transfer import copy_object, move_object
 from bucketline.testing.support import Pipe, noise
 from tests.storage.support import ONE_PART, TWO_PARTS, bucket, calls

@@ -26,7 +26,8 @@ from bucketline.ledger.locations import address_of
 from bucketline.ledger.store_log import StoreLog
 from bucketline.storage.connection import Place
 from bucketline.storage.locations import STATE_FOLDER, Address
-from bucketline.storage.store import ObjectInfo, objects_under
+from bucketline.storage.object_info import ObjectInfo
+from bucketline.storage.store import objects_under
 
 if TYPE_CHECKING:
     from bucketline.cluster.workers import Workers

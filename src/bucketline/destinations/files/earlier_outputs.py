@@ -7,7 +7,8 @@ from contextlib import suppress
 from bucketline.core.errors import DiskError, PermissionDenied, UsageError
 from bucketline.storage.if_exists import stable_id
 from bucketline.storage.locations import Address
-from bucketline.storage.store import ObjectInfo, objects_under
+from bucketline.storage.object_info import ObjectInfo
+from bucketline.storage.store import objects_under
 
 _DATED_NAME = r"[^/]*\d{4}/\d\d/\d\d/\d\d-\d\d-\d\d-[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 

@@ -24,7 +24,7 @@ from bucketline.formats.registry import writer_named
 from bucketline.records.bad_rows import refuse
 from bucketline.records.batch import BadRow, Batch, JsonBatch, Origin, TableBatch
 from bucketline.records.partitions.partitioner import Partitioner
-from bucketline.storage.store import ObjectInfo
+from bucketline.storage.object_info import ObjectInfo
 
 SHARED_BYTES = 4 << 20
 """A file whose records take more memory than this gets objects of its own."""

@@ -18,7 +18,8 @@ from bucketline.core.errors import (
 from bucketline.core.pools import Pool
 from bucketline.storage.if_exists import stable_id
 from bucketline.storage.locations import Address
-from bucketline.storage.store import ObjectInfo, Store, checksum_of, find, holds
+from bucketline.storage.object_info import ObjectInfo
+from bucketline.storage.store import Store, checksum_of, find, holds
 from bucketline.storage.transfer import discard, move_object
 
 PUBLISHERS = 32

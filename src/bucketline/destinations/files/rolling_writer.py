@@ -17,7 +17,7 @@ from bucketline.formats.registry import writer_named
 from bucketline.ledger.entries import Output
 from bucketline.records.batch import Batch, TableBatch
 from bucketline.storage.locations import Address
-from bucketline.storage.store import Attributes, ObjectInfo
+from bucketline.storage.object_info import Attributes, ObjectInfo
 from bucketline.storage.transfer import discard
 
 IN_MEMORY_BYTES = 64 << 20

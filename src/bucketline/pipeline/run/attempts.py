@@ -16,7 +16,8 @@ from bucketline.pipeline.config.calls import Call
 from bucketline.pipeline.config.options import Settings
 from bucketline.storage.if_exists import WriteIntent
 from bucketline.storage.locations import Address, resolve
-from bucketline.storage.store import ObjectInfo, checksum_of, find, objects_under
+from bucketline.storage.object_info import ObjectInfo
+from bucketline.storage.store import checksum_of, find, objects_under
 
 LONGEST_BACKOFF = 60.0
 

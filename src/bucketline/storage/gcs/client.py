@@ -14,7 +14,7 @@ from bucketline.storage.credentials import Credentials
 from bucketline.storage.gcs.credential_sources import QUOTA_VARIABLE, environment_secrets, with_defaults
 from bucketline.storage.gcs.network import CA_VARIABLES
 from bucketline.storage.gcs.transport import Transport
-from bucketline.storage.store import ObjectInfo
+from bucketline.storage.object_info import ObjectInfo
 
 if TYPE_CHECKING:
     from google.cloud.storage import Blob, Client

@@ -9,17 +9,8 @@ from typing import NoReturn, TypeVar
 from bucketline.core.errors import AlreadyExists, NotFound, PermissionDenied, PreconditionFailed, Unconfirmed
 from bucketline.core.retry import rounds
 from bucketline.storage.gcs.requests import CannotReplace, ConflictReported, Refused, Requests
-from bucketline.storage.store import (
-    ABSENT,
-    HalfMoved,
-    MovesRefused,
-    ObjectInfo,
-    Store,
-    checksum_of,
-    find,
-    holds,
-    may_be_move_of,
-)
+from bucketline.storage.object_info import ObjectInfo
+from bucketline.storage.store import ABSENT, HalfMoved, MovesRefused, Store, checksum_of, find, holds, may_be_move_of
 
 T = TypeVar("T")
 

@@ -9,7 +9,8 @@ from bucketline.core.errors import ChecksumMismatch, NotFound, Unavailable
 from bucketline.storage.gcs.network import network_faults
 from bucketline.storage.gcs.requests import Requests
 from bucketline.storage.gcs.transport import Transport
-from bucketline.storage.store import CHUNK_BYTES, Download, ObjectInfo
+from bucketline.storage.object_info import ObjectInfo
+from bucketline.storage.streams import CHUNK_BYTES, Download
 
 _ENCODINGS = ("x-goog-stored-content-encoding", "Content-Encoding")
 _HASH = re.compile(r"\bcrc32c=([^,\s]+)")

@@ -31,18 +31,10 @@ from bucketline.storage.gcs.reference import credentials_to_send, reference_to
 from bucketline.storage.gcs.requests import Attempted, ConflictReported, Refused, Requests
 from bucketline.storage.gcs.upload import Upload
 from bucketline.storage.kms import without_version
+from bucketline.storage.object_info import WRITE_ID, Attributes, ObjectInfo
 from bucketline.storage.reference import StoreRef
-from bucketline.storage.store import (
-    ABSENT,
-    WRITE_ID,
-    Attributes,
-    Download,
-    ObjectInfo,
-    Readable,
-    SignedUrl,
-    Store,
-    checksum_of,
-)
+from bucketline.storage.store import ABSENT, SignedUrl, Store, checksum_of
+from bucketline.storage.streams import Download, Readable
 
 if TYPE_CHECKING:
     from google.cloud.storage import Blob, Bucket

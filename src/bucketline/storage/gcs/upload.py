@@ -14,7 +14,8 @@ from bucketline.storage.gcs.client import describe, described
 from bucketline.storage.gcs.network import HttpError
 from bucketline.storage.gcs.requests import Requests
 from bucketline.storage.gcs.transport import Transport
-from bucketline.storage.store import Checksum, ObjectInfo, Readable, start_of
+from bucketline.storage.object_info import ObjectInfo
+from bucketline.storage.streams import Checksum, Readable, start_of
 
 if TYPE_CHECKING:
     from google.cloud.storage import Blob

@@ -18,21 +18,10 @@ from bucketline.core import deadline, disk
 from bucketline.core.errors import AlreadyExists, DiskError, InvalidRequest, NotFound, PreconditionFailed, disk_error
 from bucketline.storage.access import Access
 from bucketline.storage.local import drafts, open_files
+from bucketline.storage.object_info import Attributes, ObjectInfo
 from bucketline.storage.reference import LOCAL_SCHEME, StoreRef
-from bucketline.storage.store import (
-    ABSENT,
-    CHUNK_BYTES,
-    Attributes,
-    CannotMove,
-    Checksum,
-    Download,
-    ObjectInfo,
-    PartlyListed,
-    Readable,
-    Store,
-    find,
-    holds,
-)
+from bucketline.storage.store import ABSENT, CannotMove, PartlyListed, Store, find, holds
+from bucketline.storage.streams import CHUNK_BYTES, Checksum, Download, Readable
 
 log = logging.getLogger(__name__)
 
