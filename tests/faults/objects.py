@@ -86,7 +86,8 @@ class Move(ObjectJob):
             yield
         self._verb = "mv"
         for path, data in self.world.written(self._dest) if copies else ():
-            if self.world.live[path] == data == self.world.live.get(self.origins[data]) and self.chance.random() < 0.6:
+            source = self.world.live.get(self.origins.get(data, ""))
+            if self.world.live[path] == data == source and self.chance.random() < 0.6:
                 edited = self.chance.choice((data[:-2] + b"!\n", data + b"edited\n"))
                 self.world.plant(path, edited, keep_metadata=True)
                 self._edits[data] += 1
