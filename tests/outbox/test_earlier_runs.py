@@ -81,3 +81,11 @@ def test_a_timeout_in_an_outage_advises_the_flush_alone(gcs, cli):
     assert (done.code, "Do not send them again" in done.stderr, "next write" in done.stderr) == (75, True, False)
     assert cli(*advised(done.stderr, "flush")).code == 0
     assert numbers_in(gcs) == list(range(5))
+
+
+def test_a_write_that_is_still_retried_does_not_say_that_it_gave_up(gcs, cli):
+    gcs.stop()
+    done = cli("write", DEST, "--drain-timeout", "3s", "--retry-for", "0", stdin=ndjson(events(5)))
+    gcs.start()
+    [warning] = [line for line in done.stderr.splitlines() if "Writes wait in the outbox" in line]
+    assert (done.code, "cannot be reached" in warning, "Gave up" in warning) == (75, True, False)

@@ -83,6 +83,8 @@ class Unavailable(BucketlineError):
     """A passing fault outlasted the retries. The same call may work later."""
 
     code = "unavailable"
+    last_fault: str | None = None
+    """What the last attempt met, for a caller that goes on trying and so must not say that it gave up."""
 
 
 class ChecksumMismatch(Unavailable):

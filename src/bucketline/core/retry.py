@@ -41,7 +41,9 @@ def retrying(attempt: Callable[[], T], *, seconds: float) -> T:
             give_up_at = give_up_at or time.monotonic() + seconds
             pause = backoff(attempts - 1, FIRST_WAIT, LONGEST_WAIT, jitter=0.3)
             if time.monotonic() + pause > give_up_at:
-                raise type(fault)(f"{fault} Gave up after attempt {attempts}; try again later.") from None
+                gave_up = type(fault)(f"{fault} Gave up after attempt {attempts}; try again later.")
+                gave_up.last_fault = str(fault)
+                raise gave_up from None
             log.debug("%s Retrying in %.1f s.", fault, pause)
         deadline.sleep(pause)
 

@@ -249,7 +249,7 @@ class Dispatcher:
         stats, database = self._stats, self._lease.database
         if fault := self.pool.outage(self.taken):
             if not stats.outage:
-                stats.outage = str(fault).partition(" Gave up after")[0]
+                stats.outage = fault.last_fault or str(fault)
                 log.warning("%s Writes wait in the outbox and are retried.", stats.outage)
                 self._lease.note(stats.outage)
         elif stats.outage and self.pool.is_healthy():
