@@ -72,9 +72,8 @@ class LoadPlanner:
         self._failures.add(
             questions.ask_about_files(selection, self._options, self._source, self._state, self._destination)
         )
-        selection.pending = (
-            self._failures.hold_back(selection.pending)[0] if self._failures.files else selection.pending
-        )
+        if self._failures.files:
+            selection.pending, _ = self._failures.hold_back(selection.pending)
         if self._takes_whole and (selection.unfinished or unusable or len(selection.pending) < chosen):
             selection.unfinished, selection.pending = selection.unfinished + selection.pending, []
         if not self._options.dry_run:
