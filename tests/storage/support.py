@@ -7,8 +7,8 @@ from contextlib import contextmanager
 import pytest
 
 from bucketline.core import deadline, errors
+from bucketline.core.http import TIMEOUT
 from bucketline.storage.connection import AccessOptions
-from bucketline.storage.gcs.network import TIMEOUT
 from bucketline.storage.gcs.upload import PART_BYTES, SINGLE_REQUEST_BYTES
 from bucketline.storage.locations import resolve
 from tests.support import wait_until

@@ -100,7 +100,7 @@ class HttpResult(Result):
 @operation(HttpOptions)
 def http(options: HttpOptions) -> HttpResult:
     """Call a webhook, at least once, with an Idempotency-Key that is the same each time."""
-    from bucketline.storage.gcs.network import network_faults
+    from bucketline.core.http import network_faults
 
     try:
         with network_faults(), closing(_send(options)) as reply:
@@ -146,7 +146,7 @@ def _send(options: HttpOptions) -> "urllib3.BaseHTTPResponse":
 
 @lru_cache(maxsize=16)
 def _connections(server: str) -> "urllib3.PoolManager":
-    from bucketline.storage.gcs.network import pool_manager
+    from bucketline.core.http import pool_manager
 
     return pool_manager(server)
 

@@ -10,8 +10,8 @@ from urllib.parse import quote
 import msgspec
 
 from bucketline.core.errors import AuthenticationFailed, BadData, Unavailable, UsageError
+from bucketline.core.http import is_passing, network_faults, pool_manager
 from bucketline.core.retry import retrying
-from bucketline.storage.gcs.network import is_passing, network_faults, pool_manager
 
 _NO_SUCH_SCHEMA = 40403
 _TLS = {"ssl.ca.location": "ca_certs", "ssl.certificate.location": "cert_file", "ssl.key.location": "key_file"}

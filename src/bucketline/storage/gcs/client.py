@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import msgspec
 
 from bucketline.core.errors import InvalidRequest
+from bucketline.core.http import CA_VARIABLES
 from bucketline.storage.access import Access
 from bucketline.storage.connection import is_plain_loopback, scheme_of
 from bucketline.storage.credentials import Credentials
 from bucketline.storage.gcs.credential_sources import QUOTA_VARIABLE, environment_secrets, with_defaults
-from bucketline.storage.gcs.network import CA_VARIABLES
 from bucketline.storage.gcs.services import Service
 from bucketline.storage.gcs.transport import Transport
 from bucketline.storage.object_info import ObjectInfo

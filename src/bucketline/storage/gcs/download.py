@@ -6,8 +6,8 @@ from collections.abc import Callable
 from urllib3 import BaseHTTPResponse
 
 from bucketline.core.errors import ChecksumMismatch, NotFound, Unavailable
+from bucketline.core.http import network_faults
 from bucketline.storage.gcs.early import EarlyGet
-from bucketline.storage.gcs.network import network_faults
 from bucketline.storage.gcs.requests import Requests
 from bucketline.storage.gcs.transport import Transport
 from bucketline.storage.object_info import ObjectInfo

@@ -8,7 +8,7 @@ from http.client import HTTPException
 from urllib3 import HTTPHeaderDict, HTTPResponse, exceptions
 from urllib3.connection import HTTPConnection
 
-from bucketline.storage.gcs.network import ConnectionPool
+from bucketline.core.http import ConnectionPool
 from bucketline.storage.streams import CHUNK_BYTES
 
 

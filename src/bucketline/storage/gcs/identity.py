@@ -17,9 +17,10 @@ from google.auth.transport.urllib3 import Request
 
 from bucketline.core import deadline
 from bucketline.core.errors import AuthenticationFailed, PermissionDenied, Unavailable
+from bucketline.core.http import Unreachable, is_passing, pool_manager, refuse_untrusted
 from bucketline.storage.credentials import Credentials
 from bucketline.storage.gcs.credential_sources import CLOUD_PLATFORM, GOOGLE_TOKEN_URI, Loader, Source
-from bucketline.storage.gcs.network import HttpError, Unreachable, is_passing, pool_manager, refuse_untrusted
+from bucketline.storage.gcs.network import HttpError
 
 IAM_ENDPOINT = "https://iamcredentials.googleapis.com"
 RENEWAL_MARGIN = 225

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from bucketline.core import errors
+from bucketline.core.http import Unreachable, is_passing
 from bucketline.core.retry import retrying
-from bucketline.storage.gcs.network import HttpError, Unreachable, is_passing
+from bucketline.storage.gcs.network import HttpError
 from bucketline.storage.locations import is_state
 from bucketline.storage.store import KeyRefused
 

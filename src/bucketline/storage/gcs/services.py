@@ -7,8 +7,9 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator
 
 from bucketline.core import errors
+from bucketline.core.http import is_passing
 from bucketline.storage.credentials import SCOPE_PREFIX
-from bucketline.storage.gcs.network import HttpError, is_passing
+from bucketline.storage.gcs.network import HttpError
 
 ServiceName = Literal["pubsub", "bigquery"]
 ServiceNames = Annotated[

@@ -13,8 +13,9 @@ import urllib3
 
 from bucketline.core import progress
 from bucketline.core.errors import Unavailable
+from bucketline.core.http import ConnectionPool, network_faults, pool_manager
 from bucketline.storage.gcs.early import EarlyGet
-from bucketline.storage.gcs.network import ConnectionPool, HttpError, network_faults, pool_manager
+from bucketline.storage.gcs.network import HttpError
 
 if TYPE_CHECKING:
     from bucketline.storage.gcs.identity import Identity
