@@ -27,6 +27,7 @@ _SECRET_NAME = re.compile(
 )
 _SIGNED_URL = re.compile(r"https?://\S*x-goog-signature=\S*|x-goog-signature=\w*", re.IGNORECASE)
 _URL_PASSWORD = re.compile(r"(?<=://)([^\s/:@]*:)[^\s/]+(?=@)")
+_QUERY_KEY = re.compile(r"[?&]([\w.-]+)=")
 _SHORT = 6
 _RECOGNISABLE = 24
 
@@ -82,7 +83,8 @@ def names_a_secret(name: str) -> bool:
 
 
 def is_plainly_secret(text: str) -> bool:
-    return "PRIVATE KEY" in text or bool(_SIGNED_URL.search(text) or _URL_PASSWORD.search(text))
+    is_in_query = any(map(names_a_secret, _QUERY_KEY.findall(text)))
+    return is_in_query or "PRIVATE KEY" in text or bool(_SIGNED_URL.search(text) or _URL_PASSWORD.search(text))
 
 
 def _without(secret: str, text: str) -> str:

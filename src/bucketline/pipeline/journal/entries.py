@@ -22,9 +22,9 @@ class Begin(Event):
     params: dict[str, Any]
     """Those that were set for the run. The others are worked out again from the file."""
     withheld: list[str] = []
-    """Params that were set to secrets, and so must be given again."""
+    """Params that were set to what may be secrets, and so must be given again."""
     fingerprints: dict[str, str] = {}
-    """Of the params that came from the environment, whose values are not kept either."""
+    """Of those that must not change: some of the withheld ones, and some that came from the environment."""
 
 
 class Join(Event):

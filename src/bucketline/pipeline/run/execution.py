@@ -23,7 +23,7 @@ from bucketline.pipeline.config.values import as_text
 from bucketline.pipeline.journal.entries import Queued
 from bucketline.pipeline.journal.journal import Conflict, Journal, Superseded
 from bucketline.pipeline.journal.logs import NoLog
-from bucketline.pipeline.journal.params import fingerprints, recordable_params, secret_params
+from bucketline.pipeline.journal.params import Params
 from bucketline.pipeline.run.forwarding import deliver_leftovers
 from bucketline.pipeline.run.gates import is_owed_files, settled_gate
 from bucketline.pipeline.run.lane import Lane
@@ -52,10 +52,10 @@ class Execution:
         self._is_resumed = journal.has_begun
         self._secrets = secrets = Secrets()
         self._scope = Scope(first_names(pipeline, journal.run_id, journal.begin.started, secrets), secrets)
-        self._scope.secret_params.update(secret_params(pipeline, params))
+        self._scope.secret_params.update(Params(pipeline, params).masked())
         fill_params(pipeline, params, self._scope)
         from_env = {name: self._scope.names["params"][name] for name in self._scope.secret_params - params.keys()}
-        self.fingerprints = fingerprints(pipeline, from_env, journal.begin)
+        self.fingerprints = Params(pipeline, from_env).fingerprints(journal.begin.started)
         for name in pipeline.connections:
             self.calls.connect(name, self._scope)
         self.recorder = Recorder(pipeline, options, journal)
@@ -236,7 +236,7 @@ class Execution:
         fact = f"Run {self.journal.run_id} is unfinished, with {', '.join(undone)} still to do"
         if self._status != "failed":
             return f"{fact}. The next run finishes it first."
-        file, (params, _) = shown_path(self.pipeline.file), recordable_params(self.pipeline, self._options.set)
+        file, params = shown_path(self.pipeline.file), Params(self.pipeline, self._options.set).recordable()
         settings = [word for name, value in params.items() for word in ("--set", f"{name}={as_text(value)}")]
         remedy = f"Remove the cause or mend {file}, and run it again"
         if gate := settled_gate(self.pipeline.nodes, self.lane):

@@ -11,11 +11,10 @@ from bucketline.pipeline.check.review import Review, review
 from bucketline.pipeline.config.foresight import timeless_scope
 from bucketline.pipeline.config.locations import url_of
 from bucketline.pipeline.config.options import RunOptions, Settings
-from bucketline.pipeline.journal.entries import Begin
 from bucketline.pipeline.journal.journal import Journal
 from bucketline.pipeline.journal.location import journal_log
 from bucketline.pipeline.journal.logs import Log, NoLog
-from bucketline.pipeline.journal.params import params_to_resume, recordable_params, require_same_values
+from bucketline.pipeline.journal.params import Params, require_same_values
 from bucketline.pipeline.run.attempts import attempt
 from bucketline.pipeline.run.execution import Execution
 from bucketline.storage.connection import is_store_url
@@ -30,6 +29,7 @@ class Session:
         self.found = _checked(review(options.file, options.set))
         self.pipeline = self.found.pipeline
         self.log = journal_log(self.pipeline, options.set)
+        self._given = Params(self.pipeline, options.set)
 
     def refuse_missing_buckets(self) -> None:
         addresses = []
@@ -60,14 +60,16 @@ class Session:
     def new_run(self, last: int | None = None) -> Execution:
         """Without the number of the journal's last entry, it is a run that is not to be resumed."""
         log: Log = NoLog() if last is None or self.options.dry_run else self.log
-        begin = Begin(datetime.now(UTC), *recordable_params(self.pipeline, self.options.set))
+        begin = self._given.begin(datetime.now(UTC))
         journal = Journal(log, last or 0, randomness.token_hex(6), begin)
         execution = Execution(self.found, self.options.set, self.options, journal)
-        begin.fingerprints = execution.fingerprints
+        begin.fingerprints |= execution.fingerprints
         return execution
 
     def resumed_run(self, journal: Journal, *, needs_secrets: bool = True) -> Execution:
-        params = params_to_resume(self.pipeline, journal.begin, self.options.set, needs_secrets=needs_secrets)
+        if needs_secrets:
+            self._given.require_withheld(journal.begin)
+        params = self._given.to_resume(journal.begin)
         found = self.found if params == self.options.set else _checked(self.found.with_params(params))
         execution = Execution(found, params, self.options, journal)
         if needs_secrets:
