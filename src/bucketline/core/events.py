@@ -86,6 +86,14 @@ class RequestRecovered(NamedTuple):
     request: object
 
 
+class SubscriptionFailing(NamedTuple):
+    """Its notifications have not been coming `since` that reading of the monotonic clock, whatever the rounds do."""
+
+    subscription: object
+    since: float | None
+    """None once they come again, or are no longer wanted."""
+
+
 class OutboxDepth(NamedTuple):
     writes: int
     refused: int
@@ -136,6 +144,7 @@ Event = (
     | RequestRetried
     | RequestStalled
     | RequestRecovered
+    | SubscriptionFailing
     | OutboxOpened
     | Delivered
     | DeliveryFailed

@@ -36,6 +36,7 @@ class Health:
     kinds: ClassVar = (
         events.RequestStalled,
         events.RequestRecovered,
+        events.SubscriptionFailing,
         events.FilesFailing,
         events.DeliveryFailed,
         events.Delivered,
@@ -49,14 +50,15 @@ class Health:
         self._lock = threading.Lock()
         self._since: float | None = None
         self._undelivered_since: float | None = None
+        self._subscriptions: dict[object, float] = {}
         self._stalled: set[object] = set()
         self._failed_rounds = 0
         self._logged_code: str | None = None
         self._blocked: BucketlineError | None = None
 
     def keeps_failing(self) -> bool:
-        starts = [each for each in (self._since, self._undelivered_since) if each is not None]
-        is_lasting = any(time.monotonic() - each >= FAILING_SECONDS for each in starts)
+        starts = [self._since, self._undelivered_since, *self._subscriptions.copy().values()]
+        is_lasting = any(each is not None and time.monotonic() - each >= FAILING_SECONDS for each in starts)
         return is_lasting or self._failed_rounds >= FAILING_ROUNDS
 
     def __call__(self, event: events.Event) -> None:
@@ -71,6 +73,10 @@ class Health:
                     self._stalled.discard(request)
                     if not (self._stalled or self._failed_rounds):
                         self._end_outage()
+                case events.SubscriptionFailing(subscription, float(since)):
+                    self._subscriptions[subscription] = since
+                case events.SubscriptionFailing(subscription):
+                    self._subscriptions.pop(subscription, None)
                 case events.FilesFailing(source, codes) if blocking := ACCESS_FAULTS & codes.keys():
                     self._blocked = BucketlineError(f"Files of {source} cannot be loaded: {min(blocking)}.")
                 case events.DeliveryFailed() if self._undelivered_since is None:

@@ -11,6 +11,7 @@ import pyarrow
 import pytest
 
 import bucketline
+from tests.core.service import Service
 from tests.ingestion.support import ids, ingest, table
 from tests.sources.notifications.support import NAME, events, finalized, idle_pulls, listings
 from tests.support import records_in, wait_until
@@ -279,3 +280,22 @@ def test_an_outage_of_pubsub_is_logged_however_long_requests_may_be_retried(gcs,
     wait_until(logged)
     outage.remove()
     wait_until(lambda: logged() == ["outage_started", "outage_ended"])
+
+
+@pytest.mark.parametrize("is_pipeline", [False, True])
+def test_health_shows_an_outage_of_pubsub_while_the_listings_go_on(gcs, subscription, cli, tmp_path, is_pipeline):
+    (file := tmp_path / "job.yaml").write_text(
+        f"nodes: [{{id: load, ingest: {{source: gs://drop/in/, dest: gs://lake/out/, notifications: {NAME}}}}}]"
+    )
+    words = ["run", file] if is_pipeline else ["ingest", "gs://drop/in/", "gs://lake/out/", "--notifications", NAME]
+    gcs.pull_wait = 0.3
+    outage = gcs.fail("pull", times=None)
+    service = Service(cli, *words, "--watch", "1s")
+    wait_until(lambda: service.health() == 503)
+    rounds = service.metrics()["rounds_total"]
+    gcs.put("drop", "in/a.csv", table("a"))
+    wait_until(lambda: ids(gcs) == ["a"] and service.metrics()["rounds_total"] > rounds + 1)
+    assert (service.health(), service.metrics()["healthy"], service.metrics()["rounds_failed_total"]) == (503, 0, 0)
+    outage.remove()
+    wait_until(lambda: service.health() == 200)
+    assert service.stop() == 0

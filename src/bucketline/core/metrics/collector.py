@@ -30,7 +30,7 @@ COUNTERS = {
 }
 GAUGES = {
     LAST_SUCCESS: "When a run last succeeded, or `write` last delivered; 0 if never.",
-    "healthy": "0 while rounds or deliveries keep failing, and otherwise 1.",
+    "healthy": "0 while rounds, deliveries or notifications keep failing, and otherwise 1.",
     "files_failing": "Files that have failed and are still not loaded.",
     "outbox_depth": "Writes that wait in the outbox, the refused ones included.",
     "outbox_refused": "Writes in the outbox that were refused.",

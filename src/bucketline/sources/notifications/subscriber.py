@@ -46,6 +46,7 @@ class Subscriber:
         self._scope = deadline.Scope()
         self._threads: dict[str, threading.Thread] = {}
         self._failing_since: float | None = None
+        self._emit = events.emitter()
 
     def open(self) -> None:
         """Take what is waiting. It raises a refusal, but an outage only leaves the files to the listing."""
@@ -67,6 +68,7 @@ class Subscriber:
 
     def listen(self, seconds: float) -> list[Notice]:
         """The same, but it waits up to `seconds` for something to come. Pulling goes on from the first call."""
+        self._emit = events.emitter()  # The subscriber may be older than the health check.
         self._start(self._keep_pulling)
         withdraw = deadline.current().on_stop(lambda: self._arrived.put([]))
         try:
@@ -90,6 +92,7 @@ class Subscriber:
             self._changed.notify()
         for thread in self._threads.values():
             thread.join()
+        self._emit(events.SubscriptionFailing(self, None))
         with suppress(BucketlineError), deadline.within(CLOSING_SECONDS, detached=True):
             self._subscription.acknowledge(self._done)
             self._subscription.extend(list(self._leased), 0)
@@ -112,10 +115,12 @@ class Subscriber:
             except BucketlineError as error:
                 deadline.check()
                 self._note_failure(error)
+                self._emit(events.SubscriptionFailing(self, self._failing_since))
                 deadline.sleep(backoff(failures, 1, LONGEST_PAUSE, jitter=0.3))
                 failures += 1
                 continue
             if self._failing_since:
+                self._emit(events.SubscriptionFailing(self, None))
                 fields = events.fields(event="outage_ended", seconds=round(time.monotonic() - self._failing_since, 3))
                 log.info("Notifications from %s arrive again.", self._subscription.name, extra=fields)
             failures, self._failing_since = 0, None
@@ -123,10 +128,11 @@ class Subscriber:
             deadline.sleep(0 if messages else IDLE_PAUSE)
 
     def _pull(self) -> list[Received]:
-        # After a failure, an answer is wanted at once, to tell that the outage has ended.
-        with suppress(DeadlineExceeded), deadline.within(None if self._failing_since else LONGEST_PULL):
-            return self._subscription.pull(wait=not self._failing_since)
-        return []
+        if not self._failing_since:
+            with suppress(DeadlineExceeded), deadline.within(LONGEST_PULL):
+                return self._subscription.pull(wait=True)
+        # Only an answer tells that an outage has ended, or that a silent server is merely idle.
+        return self._subscription.pull(wait=False)
 
     def _note_failure(self, error: BucketlineError) -> None:
         if not self._failing_since:
