@@ -8,8 +8,10 @@ from confluent_kafka import KafkaError
 
 import bucketline
 from bucketline import errors
+from tests.core.service import Service
 from tests.kafka import FETCH, FIND_COORDINATOR, OFFSET_COMMIT
 from tests.sources.kafka.support import LAKE, ids_in, numbered
+from tests.support import wait_until
 
 SECRET = "hunter2\\x"
 
@@ -104,6 +106,17 @@ def test_brokers_that_stay_away_are_named(mock, gcs):
     mock.set_up(False)
     with pytest.raises(errors.Unavailable, match=f"{mock.address}.*Connection refused"):
         bucketline.ingest(topic.url, LAKE, retry_for=0)
+
+
+@pytest.mark.slow
+def test_health_shows_an_outage_of_the_brokers_however_long_they_are_waited_for(mock, gcs, cli):
+    service = Service(cli, "ingest", mock.topic().url, LAKE, "--watch", "0.2s", "--retry-for", "1h")
+    wait_until(lambda: service.metrics()["last_success_timestamp_seconds"])
+    mock.set_up(False)
+    wait_until(lambda: service.health() == 503 and service.logged(event="outage_started"))
+    mock.set_up(True)
+    wait_until(lambda: service.health() == 200 and service.logged(event="outage_ended"))
+    assert service.stop() == 0
 
 
 def test_without_the_extra_files_load_and_a_topic_names_it(tmp_path):

@@ -18,7 +18,7 @@ from confluent_kafka import (
 )
 from confluent_kafka.admin import AdminClient, OffsetSpec
 
-from bucketline.core import deadline
+from bucketline.core import deadline, events
 from bucketline.core.errors import (
     AuthenticationFailed,
     BadData,
@@ -63,6 +63,7 @@ class Client:
         self._patience = max(retry_for, _LEAST_PATIENCE)
         self._faults: dict[int, KafkaError] = {}
         """By code, what has lately gone wrong with the connections."""
+        self._is_stalled = False
         given = {**config.client, **FIXED, "bootstrap.servers": brokers, "error_cb": self._note}
         try:
             self._consumer = Consumer({**_COMMON, **_READING, **given})
@@ -109,7 +110,7 @@ class Client:
         request = ConsumerGroupTopicPartitions(group, self._at(offsets))
         try:
             asked = self._admin.alter_consumer_group_offsets([request], request_timeout=_LEAST_PATIENCE)
-            self._wait_for(asked[group])
+            self._wait_for(asked[group], is_needed=False)
             fault = next((each.error for each in asked[group].result().topic_partitions if each.error), None)
         except KafkaException as failure:
             fault = failure.args[0]
@@ -129,16 +130,18 @@ class Client:
 
     def consume(self) -> list[Message]:
         """At least one message or event. Raises Unavailable if none comes."""
-        give_up_at = time.monotonic() + self._patience
+        started = time.monotonic()
         self._faults.clear()
         while True:
             deadline.check()
             # Waiting for many would gather them without bound, however large they are.
             messages: list[Message] = self._consumer.consume(MESSAGES_A_CALL, 0) or self._consumer.consume(1, _TICK)
             if messages:
+                self._note_answer()
                 return messages
             self._refuse_sign_in()
-            if time.monotonic() > give_up_at:
+            self._note_silence(started)
+            if time.monotonic() > started + self._patience:
                 raise self._unavailable(f"no message came for {self._patience:g} s")
 
     def error(self, fault: KafkaError, subject: str | None = None) -> BucketlineError:
@@ -163,17 +166,33 @@ class Client:
     def _answer(self, future: "Future[T]") -> T:
         self._wait_for(future)
         try:
-            return future.result()
+            answer = future.result()
         except KafkaException as failure:
             raise self.error(failure.args[0]) from None
+        self._note_answer()
+        return answer
 
-    def _wait_for(self, future: "Future[Any]") -> None:
+    def _wait_for(self, future: "Future[Any]", *, is_needed: bool = True) -> None:
         self._admin.poll(0)
         self._faults.clear()
+        started = time.monotonic()
         while not wait([future], _TICK).done:
             deadline.check()
             self._admin.poll(0)
             self._refuse_sign_in()
+            if is_needed:
+                self._note_silence(started)
+
+    def _note_silence(self, since: float) -> None:
+        """librdkafka retries by itself, so the health check would not hear of an outage until time is up."""
+        if not self._is_stalled and _LEAST_PATIENCE < time.monotonic() - since < self._retry_for:
+            self._is_stalled = True
+            events.emit(events.RequestStalled(self, str(self._unavailable("its brokers do not answer")), since))
+
+    def _note_answer(self) -> None:
+        if self._is_stalled:
+            self._is_stalled = False
+            events.emit(events.RequestRecovered(self))
 
     def _refuse_sign_in(self) -> None:
         """librdkafka would try the same password until time is up."""
