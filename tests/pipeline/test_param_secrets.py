@@ -63,9 +63,17 @@ def test_the_password_of_a_database_is_not_kept(pipeline, gcs, hook, private_hom
     assert b"s3cr3t" not in all_that_is_kept(pipeline, gcs, private_home)
 
 
-def test_a_secret_in_an_error_stays_out_of_the_history(pipeline, gcs, hook, private_home):
-    node = 'when: false, http: "{{ env.HOOK }}/{{ params.p }}"}\n      - {id: end, fail: "No answer at {{ params.p }}"'
-    pipeline.run(JOB % node, set={"p": "s3cr3t-value"})
+@pytest.mark.parametrize("quoted", ["params.p", "params.values() | first"])
+def test_a_secret_in_an_error_stays_out_of_the_history(pipeline, gcs, hook, private_home, quoted):
+    text = """
+        params: {p: ""}
+        state: gs://lake/
+        nodes:
+          - {id: mark, put: {key: "gs://lake/mark", data: x}}
+          - {id: end, fail: "No answer at {{ %s }}"}
+          - {id: tell, http: "{{ env.HOOK }}/{{ params.p }}"}
+    """
+    pipeline.run(text % quoted, set={"p": "s3cr3t-value"})
     kept = all_that_is_kept(pipeline, gcs, private_home)
     assert b"No answer at ***" in kept and b"s3cr3t" not in kept
 

@@ -54,6 +54,7 @@ class Execution:
         self._scope = Scope(first_names(pipeline, journal.run_id, journal.begin.started, secrets), secrets)
         self._scope.secret_params.update(Params(pipeline, params).masked())
         fill_params(pipeline, params, self._scope)
+        secrets.add([self._scope.names["params"][name] for name in self._scope.secret_params & params.keys()])
         from_env = {name: self._scope.names["params"][name] for name in self._scope.secret_params - params.keys()}
         self.fingerprints = Params(pipeline, from_env).fingerprints(journal.begin.started)
         for name in pipeline.connections:
