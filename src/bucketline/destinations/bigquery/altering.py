@@ -22,10 +22,9 @@ from bucketline.destinations.bigquery.head import Head
 from bucketline.destinations.bigquery.layout import KEPT, every_partition
 from bucketline.destinations.bigquery.options import OWN_PREFIX
 from bucketline.destinations.bigquery.script import Script
-from bucketline.destinations.sql.altering import changes_stored_values
-from bucketline.destinations.sql.database import Refused
-from bucketline.destinations.sql.evolution import Change
 from bucketline.destinations.tables.columns import Column, Holding
+from bucketline.destinations.tables.evolution import Change
+from bucketline.destinations.tables.refusals import Refused, changes_stored_values
 from bucketline.records.arrow.numbers import EXACT_IN_FLOAT
 from bucketline.records.quoting import shown
 

@@ -16,8 +16,8 @@ from bucketline.destinations import advice
 from bucketline.destinations.base import CommitConflict, Destination, LoadRefused, Usage
 from bucketline.destinations.bigquery.options import BigQueryOptions, DatasetName, require_client
 from bucketline.destinations.load import LoadPlan
-from bucketline.destinations.sql.database import Refused
 from bucketline.destinations.tables.naming import SOURCE_FILE
+from bucketline.destinations.tables.refusals import Refused
 from bucketline.destinations.tables.rules import require_export, rows_of_files
 from bucketline.ledger.entries import Claim, Commit, Event, Forget, Moved
 from bucketline.ledger.ledger import Ledger
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from bucketline.destinations.bigquery.load import BigQueryLoad
     from bucketline.destinations.bigquery.origins import Origins
     from bucketline.destinations.bigquery.script import Script
-    from bucketline.destinations.sql.load import StagedRows
+    from bucketline.destinations.tables.load import StagedRows
 
 log = logging.getLogger(__name__)
 
@@ -182,7 +182,7 @@ class BigQueryDestination(Destination[BigQueryOptions, "StagedRows"]):
         from bucketline.destinations.bigquery import schema
         from bucketline.destinations.bigquery.layout import check_layout
         from bucketline.destinations.bigquery.load import BigQueryDialect
-        from bucketline.destinations.sql.wire import bad_row_columns
+        from bucketline.destinations.tables.wire import bad_row_columns
 
         dataset, bad_rows = self._dataset, self._options.bad_rows
         if table := dataset.table(self._table):

@@ -12,10 +12,10 @@ from bucketline.destinations.bigquery import schema, values
 from bucketline.destinations.bigquery.naming import LONGEST_NAME, LegalNames
 from bucketline.destinations.bigquery.options import BigQueryOptions
 from bucketline.destinations.load import LoadPlan
-from bucketline.destinations.sql.evolution import Evolution
-from bucketline.destinations.sql.load import TableLoad
 from bucketline.destinations.tables.casting import fit
 from bucketline.destinations.tables.columns import Column, ColumnType
+from bucketline.destinations.tables.evolution import Evolution
+from bucketline.destinations.tables.load import TableLoad
 from bucketline.destinations.tables.naming import ColumnNames
 from bucketline.records.arrow.column_types import is_json
 from bucketline.records.arrow.nested import as_text

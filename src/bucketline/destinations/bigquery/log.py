@@ -12,7 +12,7 @@ from bucketline.destinations.bigquery.dataset import Dataset
 from bucketline.destinations.bigquery.head import Head
 from bucketline.destinations.bigquery.schema import uncollated
 from bucketline.destinations.bigquery.script import Script
-from bucketline.destinations.sql.table_log import LEDGER_TABLE
+from bucketline.destinations.tables.naming import LEDGER_TABLE
 
 PIECE = 1 << 20
 """The most characters in a row. A longer entry takes several."""

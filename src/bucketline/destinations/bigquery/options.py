@@ -11,7 +11,7 @@ from bucketline.core.errors import UsageError
 from bucketline.core.extras import missing_extra
 from bucketline.core.options import Flag, Options
 from bucketline.destinations.options import split_names
-from bucketline.destinations.sql.options import SqlOptions
+from bucketline.destinations.tables.options import DatabaseOptions
 from bucketline.records.partitions.options import Level, PartitionOptions, parse_levels
 
 OWN_PREFIX = "_bucketline_"
@@ -59,7 +59,7 @@ class ClusteringOptions(Options):
     )
 
 
-class BigQueryOptions(ClusteringOptions, PartitionOptions, SqlOptions):
+class BigQueryOptions(ClusteringOptions, PartitionOptions, DatabaseOptions):
     def partition(self) -> Level | None:
         return next(iter(parse_levels(self.partition_by)), None)
 

@@ -12,8 +12,8 @@ from bucketline.destinations.bigquery import schema, values
 from bucketline.destinations.bigquery.dataset import quote
 from bucketline.destinations.bigquery.load import BigQueryLoad
 from bucketline.destinations.bigquery.script import Script
-from bucketline.destinations.sql.load import Part
-from bucketline.destinations.sql.wire import LoadColumns
+from bucketline.destinations.tables.load import Part
+from bucketline.destinations.tables.wire import LoadColumns
 from bucketline.records.arrow.column_types import whole
 from bucketline.records.partitions.options import UNITS
 

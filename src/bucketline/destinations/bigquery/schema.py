@@ -9,8 +9,8 @@ from typing import Any
 import pyarrow as pa
 from google.cloud.bigquery import SchemaField, Table
 
-from bucketline.destinations.sql.marks import holding_of, mark
 from bucketline.destinations.tables.columns import Column, ColumnType
+from bucketline.destinations.tables.marks import holding_of, mark
 
 STRING = ColumnType("STRING", "text")
 JSON_TEXT = ColumnType("STRING", "json")

@@ -18,10 +18,10 @@ from bucketline.destinations.bigquery.merging import Merger
 from bucketline.destinations.bigquery.origins import Origins
 from bucketline.destinations.bigquery.rows import StagingTable
 from bucketline.destinations.bigquery.script import Script
-from bucketline.destinations.sql.deleting import UNTRACEABLE
-from bucketline.destinations.sql.wire import LoadColumns, bad_row_columns, bad_row_tables
 from bucketline.destinations.tables.naming import SOURCE_FILE
+from bucketline.destinations.tables.refusals import UNTRACEABLE
 from bucketline.destinations.tables.rules import untraceable
+from bucketline.destinations.tables.wire import LoadColumns, bad_row_columns, bad_row_tables
 from bucketline.ledger.entries import LoadedFile
 from bucketline.records.schema import MAX_COLUMNS
 

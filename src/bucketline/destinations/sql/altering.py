@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from bucketline.destinations.sql.database import Database, Refused, StatementFailed, TableName, listed, quote
-from bucketline.destinations.sql.repeats import relist_stored
+from bucketline.destinations.sql.database import Database, StatementFailed, TableName, listed, quote
+from bucketline.destinations.sql.relisting import relist_stored
 from bucketline.destinations.tables.columns import Column
+from bucketline.destinations.tables.refusals import Refused, changes_stored_values
 from bucketline.records.arrow.numbers import EXACT_IN_FLOAT
 from bucketline.records.quoting import shown
 
 if TYPE_CHECKING:
-    from bucketline.destinations.sql.evolution import Change
+    from bucketline.destinations.tables.evolution import Change
 
 
 def create_table(database: Database, table: TableName, columns: Sequence[Column], primary_key: Sequence[str]) -> None:
@@ -56,13 +57,6 @@ def _require_none(database: Database, table: TableName, change: "Change", condit
         found = True
     if found:
         raise changes_stored_values(change)
-
-
-def changes_stored_values(change: "Change") -> Refused:
-    return Refused(
-        f"it needs the column {shown(change.old.name)} to be {change.new.type.sql}, which cannot hold all the "
-        "values that the column has. Correct the file, or change the column's type to text"
-    )
 
 
 def _would_change(change: "Change") -> str | None:

@@ -1,6 +1,5 @@
 """What loading needs of a database, and what the three have in common."""
 
-import json
 import logging
 import threading
 from abc import ABC, abstractmethod
@@ -12,10 +11,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from bucketline.core import deadline
-from bucketline.core.errors import BadData, BucketlineError, UsageError
+from bucketline.core.errors import BucketlineError, UsageError
 from bucketline.core.extras import missing_extra
-from bucketline.destinations.sql.marks import mark
 from bucketline.destinations.sql.url import DatabaseUrl
+from bucketline.destinations.tables.marks import mark
 from bucketline.destinations.tables.naming import ColumnNames
 
 if TYPE_CHECKING:
@@ -39,15 +38,6 @@ log = logging.getLogger(__name__)
 
 class Busy(BucketlineError):
     """Another process has locked the database's file. The same call is worth repeating."""
-
-
-class Refused(BadData):
-    """The database would not take some row or column, for example because of a constraint."""
-
-    @classmethod
-    def quoting(cls, words: str) -> "Refused":
-        """The database's own words may hold a row. In quotes, as any value is, they stay out of a run's history."""
-        return cls("the database says " + json.dumps(words.replace('"', "'"), ensure_ascii=False))
 
 
 class StatementFailed(BucketlineError):

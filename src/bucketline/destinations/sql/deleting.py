@@ -7,12 +7,6 @@ import pyarrow as pa
 from bucketline.destinations.sql.database import Database, TableName
 from bucketline.destinations.sql.statements import definition
 from bucketline.destinations.tables.columns import Column
-from bucketline.destinations.tables.naming import SOURCE_FILE
-
-UNTRACEABLE = (
-    f"the rows of its earlier version have no {SOURCE_FILE} that names it, so they cannot be found. "
-    "Delete any that the table has, and `reset` the file"
-)
 
 
 def among(database: Database, locations: Collection[str]) -> str:

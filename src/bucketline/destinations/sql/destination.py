@@ -16,24 +16,24 @@ from bucketline.core.results import counted
 from bucketline.destinations import advice
 from bucketline.destinations.base import CommitConflict, Destination, Footprint, LoadRefused
 from bucketline.destinations.load import LoadPlan
-from bucketline.destinations.sql.database import Refused
-from bucketline.destinations.sql.options import SqlOptions
 from bucketline.destinations.sql.table_log import TableLog, table_named
 from bucketline.destinations.sql.url import DatabaseUrl
 from bucketline.destinations.tables.naming import SOURCE_FILE
+from bucketline.destinations.tables.options import DatabaseOptions
+from bucketline.destinations.tables.refusals import Refused
 from bucketline.destinations.tables.rules import require_export, rows_of_files
 from bucketline.ledger.entries import Claim, Commit, Forget, Moved
 from bucketline.storage.connection import Place
 from bucketline.storage.locations import resolve
 
 if TYPE_CHECKING:
-    from bucketline.destinations.sql.load import StagedRows, TableLoad
+    from bucketline.destinations.tables.load import StagedRows, TableLoad
 
 log = logging.getLogger(__name__)
 
 
-class SqlDestination(Destination[SqlOptions, "StagedRows"]):
-    options = SqlOptions
+class SqlDestination(Destination[DatabaseOptions, "StagedRows"]):
+    options = DatabaseOptions
     writes = ("append", "replace_file", "replace", "merge")
 
     @classmethod
@@ -41,11 +41,11 @@ class SqlDestination(Destination[SqlOptions, "StagedRows"]):
         return str(url) if (url := DatabaseUrl.parse(str(place), base)).is_file else place
 
     @classmethod
-    def check(cls, options: SqlOptions) -> None:
+    def check(cls, options: DatabaseOptions) -> None:
         if not options.table:
             raise ValueError("table: Name the table in the database")
 
-    def __init__(self, place: Place, options: SqlOptions, settings: Options, beside: Place | None) -> None:
+    def __init__(self, place: Place, options: DatabaseOptions, settings: Options, beside: Place | None) -> None:
         super().__init__(place, options, settings, beside)
         self._url = DatabaseUrl.parse(str(place))
         self.name = f"The table {options.table}"
@@ -76,7 +76,7 @@ class SqlDestination(Destination[SqlOptions, "StagedRows"]):
             return self._database.exists(self._table)
 
     def begin(self, plan: LoadPlan) -> AbstractContextManager["TableLoad"]:
-        from bucketline.destinations.sql.load import TableLoad
+        from bucketline.destinations.tables.load import TableLoad
 
         with self._database.reading():
             columns = self._database.columns(self._table)
@@ -169,7 +169,7 @@ class SqlDestination(Destination[SqlOptions, "StagedRows"]):
     def _check_bad_rows_table(self) -> None:
         if not self._bad_rows:
             return
-        from bucketline.destinations.sql.wire import BAD_ROW_COLUMNS
+        from bucketline.destinations.tables.wire import BAD_ROW_COLUMNS
 
         database, bad_rows, table = self._database, self._bad_rows, self._table
         if (bad_rows.schema.lower(), database.identity(bad_rows)) == (table.schema.lower(), database.identity(table)):

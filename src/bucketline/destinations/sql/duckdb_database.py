@@ -14,18 +14,10 @@ import pyarrow as pa
 
 from bucketline.core import deadline
 from bucketline.core.errors import BucketlineError, DiskError
-from bucketline.destinations.sql.database import (
-    POLL_SECONDS,
-    Busy,
-    Database,
-    Refused,
-    StatementFailed,
-    TableName,
-    listed,
-    quote,
-)
-from bucketline.destinations.sql.marks import read_mark
+from bucketline.destinations.sql.database import POLL_SECONDS, Busy, Database, StatementFailed, TableName, listed, quote
 from bucketline.destinations.tables.columns import Column, ColumnType
+from bucketline.destinations.tables.marks import read_mark
+from bucketline.destinations.tables.refusals import Refused
 
 _SETTINGS: dict[str, Any] = {"memory_limit": "512MB", "autoinstall_known_extensions": False}
 _INTEGERS = {"TINYINT": pa.int8(), "SMALLINT": pa.int16(), "INTEGER": pa.int32(), "BIGINT": pa.int64()}

@@ -6,9 +6,9 @@ from dataclasses import replace
 import pyarrow as pa
 
 from bucketline.destinations.sql.database import Database, TableName, quote
-from bucketline.destinations.sql.load import Part, TableLoad
 from bucketline.destinations.sql.statements import definition
 from bucketline.destinations.tables.columns import Column
+from bucketline.destinations.tables.load import Part, TableLoad
 from bucketline.destinations.tables.rules import too_late
 
 

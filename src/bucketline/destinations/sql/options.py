@@ -1,23 +1,5 @@
-"""The options of a destination that is a database's table."""
+"""The option that names a database's table."""
 
-from typing import Annotated
+from bucketline.destinations.tables.options import TableOptions
 
-from pydantic import Field
-
-from bucketline.core.options import COMMON, Options
-from bucketline.destinations.options import LoadOptions
-from bucketline.transforms.options import FieldOptions
-
-
-class TableOptions(Options):
-    """Which table is meant."""
-
-    heading = "the destination"
-
-    table: Annotated[str | None, COMMON] = Field(
-        default=None, description="The table, as NAME or SCHEMA.NAME, if dest is a database."
-    )
-
-
-class SqlOptions(TableOptions, FieldOptions, LoadOptions):
-    pass
+__all__ = ["TableOptions"]

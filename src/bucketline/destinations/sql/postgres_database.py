@@ -16,9 +16,10 @@ import pyarrow as pa
 from adbc_driver_postgresql import dbapi  # type: ignore[import-untyped]
 
 from bucketline.core.errors import AuthenticationFailed, BucketlineError, PermissionDenied, Unavailable, UsageError
-from bucketline.destinations.sql.database import Database, Refused, StatementFailed, TableName, listed, quote
-from bucketline.destinations.sql.marks import read_mark
+from bucketline.destinations.sql.database import Database, StatementFailed, TableName, listed, quote
 from bucketline.destinations.tables.columns import Column, ColumnType
+from bucketline.destinations.tables.marks import read_mark
+from bucketline.destinations.tables.refusals import Refused
 
 _CONNECT_SECONDS = 30
 _BINARY_FORMS = {

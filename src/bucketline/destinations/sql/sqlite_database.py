@@ -13,10 +13,11 @@ from typing import Any
 import pyarrow as pa
 
 from bucketline.core.errors import BucketlineError, DiskError, UsageError
-from bucketline.destinations.sql.database import Busy, Database, Refused, StatementFailed, TableName, listed, quote
-from bucketline.destinations.sql.marks import mark, read_mark
+from bucketline.destinations.sql.database import Busy, Database, StatementFailed, TableName, listed, quote
 from bucketline.destinations.tables.columns import Column, ColumnType
+from bucketline.destinations.tables.marks import mark, read_mark
 from bucketline.destinations.tables.ordering import order_key
+from bucketline.destinations.tables.refusals import Refused
 
 # Under their standard names these would have NUMERIC affinity, which turns 1.10 into 1.1.
 _NEW_TYPES = {"JSON": "JSON TEXT", "DECIMAL": "TEXT", "UUID": "TEXT", "BIGINT": "INTEGER", "DOUBLE PRECISION": "REAL"}

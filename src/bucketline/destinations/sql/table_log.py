@@ -8,9 +8,8 @@ from typing import Any
 from bucketline.core.errors import NotFound, UsageError
 from bucketline.destinations.sql.database import Database, TableName, database_at
 from bucketline.destinations.sql.url import DatabaseUrl
+from bucketline.destinations.tables.naming import LEDGER_TABLE
 from bucketline.ledger.ledger import Ledger, in_reads
-
-LEDGER_TABLE = "_bucketline_ledger"
 
 _DEFINITION = "table_name TEXT NOT NULL, number BIGINT NOT NULL, entry TEXT NOT NULL, PRIMARY KEY (table_name, number)"
 _CHECKPOINT = 0

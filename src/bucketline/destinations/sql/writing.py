@@ -6,14 +6,15 @@ from itertools import groupby, islice
 import pyarrow as pa
 
 from bucketline.destinations.sql.altering import add_columns, create_table, relist_columns, widen_columns
-from bucketline.destinations.sql.database import Database, Refused, TableName, quote
-from bucketline.destinations.sql.deleting import UNTRACEABLE, among, rows_by_file
-from bucketline.destinations.sql.load import Part, TableLoad
+from bucketline.destinations.sql.database import Database, TableName, quote
+from bucketline.destinations.sql.deleting import among, rows_by_file
 from bucketline.destinations.sql.merging import Merger
 from bucketline.destinations.sql.statements import definition
-from bucketline.destinations.sql.wire import LoadColumns, bad_row_columns, bad_row_tables
+from bucketline.destinations.tables.load import Part, TableLoad
 from bucketline.destinations.tables.naming import SOURCE_FILE
+from bucketline.destinations.tables.refusals import UNTRACEABLE, Refused
 from bucketline.destinations.tables.rules import untraceable
+from bucketline.destinations.tables.wire import LoadColumns, bad_row_columns, bad_row_tables
 from bucketline.ledger.entries import LoadedFile
 from bucketline.records.batch import Batch
 

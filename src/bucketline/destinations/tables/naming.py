@@ -9,6 +9,7 @@ from bucketline.transforms.options import LINEAGE
 
 SOURCE_FILE = LINEAGE[0]
 """The column that says which file a row came from."""
+LEDGER_TABLE = "_bucketline_ledger"
 
 
 class ColumnNames:

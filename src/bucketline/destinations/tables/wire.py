@@ -7,13 +7,13 @@ from itertools import chain, groupby
 import msgspec
 import pyarrow as pa
 
-from bucketline.destinations.sql.database import Refused
-from bucketline.destinations.sql.dialect import Dialect
-from bucketline.destinations.sql.evolution import Change, arrow_type, for_column
-from bucketline.destinations.sql.load import SENT, TableLoad
-from bucketline.destinations.sql.repeats import with_lists
 from bucketline.destinations.tables.casting import fit
 from bucketline.destinations.tables.columns import Column, Place
+from bucketline.destinations.tables.dialect import Dialect
+from bucketline.destinations.tables.evolution import Change, arrow_type, for_column
+from bucketline.destinations.tables.load import SENT, TableLoad
+from bucketline.destinations.tables.refusals import Refused
+from bucketline.destinations.tables.repeats import with_lists
 from bucketline.records.arrow.column_types import JSON, STRING, as_json, json_values, nulls, whole
 from bucketline.records.arrow.conversion import convert
 from bucketline.records.arrow.sparse_columns import dense, is_sparse, runs_of, with_runs

@@ -3,18 +3,16 @@
 A file shows only whether an element repeats within it, so the column's mark remembers the places of those that have.
 """
 
-from collections.abc import Iterator, Set
+from collections.abc import Iterable, Iterator, Set
 
 import msgspec
 import pyarrow as pa
 from msgspec import Raw
 
-from bucketline.destinations.sql.database import Database, TableName, quote
-from bucketline.destinations.tables.columns import Column, Place
+from bucketline.destinations.tables.columns import Place
 from bucketline.records.arrow import nested
 from bucketline.records.arrow.column_types import STRING
 
-_PAGE_ROWS = 2000
 _OBJECT = msgspec.json.Decoder(dict[str, Raw])
 _LIST = msgspec.json.Decoder(list[Raw])
 
@@ -35,27 +33,10 @@ def with_lists(texts: pa.Array | pa.ChunkedArray, places: Set[Place]) -> pa.Arra
     return pa.array([text and _listed_text(text, places) for text in texts.to_pylist()], STRING)
 
 
-def relist_stored(database: Database, table: TableName, column: Column) -> None:
-    """Bring the stored rows into the column's shape, a page of values at a time."""
-    name, text = quote(column.name), database.new_type("TEXT")
-    stored = database.sql_name(database.create_temporary("_bucketline_stored", "n BIGINT PRIMARY KEY, was TEXT"))
-    pairs = database.create_temporary("_bucketline_relisted", "was TEXT, becomes TEXT")
-    database.execute(
-        f"INSERT INTO {stored} SELECT row_number() OVER (), was FROM (SELECT DISTINCT CAST({name} AS TEXT) AS was "
-        f"FROM {database.sql_name(table)} WHERE {name} IS NOT NULL) AS found"
-    )
-    done = 0
-    while page := database.query(f"SELECT was FROM {stored} WHERE n > {done} AND n <= {done + _PAGE_ROWS}"):
-        done += _PAGE_ROWS
-        if changed := {was: new for (was,) in page if (new := _listed_text(was, column.lists)) != was}:
-            rows = pa.table({"was": list(changed), "becomes": list(changed.values())})
-            database.append(pairs, [Column(each, text) for each in rows.column_names], rows)
-    database.execute(
-        f"UPDATE {database.sql_name(table)} AS kept SET {name} = {database.as_json('pairs.becomes')} "
-        f"FROM {database.sql_name(pairs)} AS pairs WHERE CAST(kept.{name} AS TEXT) = pairs.was"
-    )
-    for temporary in (stored, database.sql_name(pairs)):
-        database.execute(f"DROP TABLE {temporary}")
+def relisted(stored: Iterable[str], places: Set[Place]) -> pa.Table:
+    """Those of the texts that `with_lists` changes, each as it `was` and as what it `becomes`."""
+    changed = {was: new for was in stored if (new := _listed_text(was, places)) != was}
+    return pa.table({"was": list(changed), "becomes": list(changed.values())})
 
 
 def _listed_text(text: str, places: Set[Place]) -> str:

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bucketline.destinations.sql.dialect import Dialect
 from bucketline.destinations.tables.casting import fit
 from bucketline.destinations.tables.columns import Column, ColumnType, Holding, standard_type
+from bucketline.destinations.tables.dialect import Dialect
 from bucketline.destinations.tables.widening import CannotWiden, Widening
 from bucketline.records.arrow import json_columns, nested
 from bucketline.records.arrow.column_types import (

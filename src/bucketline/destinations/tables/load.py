@@ -8,15 +8,15 @@ import pyarrow as pa
 from bucketline.core.errors import BadData
 from bucketline.destinations.buffers import BadRows, UntypedBuffer
 from bucketline.destinations.load import Load, LoadPlan, Staged
-from bucketline.destinations.sql.dialect import Dialect
-from bucketline.destinations.sql.evolution import Evolution
-from bucketline.destinations.sql.options import SqlOptions
-from bucketline.destinations.sql.repeats import places_of_lists
 from bucketline.destinations.tables.casting import fit
 from bucketline.destinations.tables.columns import Column, Place
+from bucketline.destinations.tables.dialect import Dialect
+from bucketline.destinations.tables.evolution import Evolution
 from bucketline.destinations.tables.naming import SOURCE_FILE
+from bucketline.destinations.tables.options import DatabaseOptions
 from bucketline.destinations.tables.ordering import unordered
 from bucketline.destinations.tables.presence import keyless, missing
+from bucketline.destinations.tables.repeats import places_of_lists
 from bucketline.destinations.tables.rules import require_shared_column
 from bucketline.formats.base import Findings
 from bucketline.ledger.entries import LoadedFile
@@ -63,7 +63,7 @@ class TableLoad(Load["TableFile", StagedRows]):
     """In its batches a column is named by its key."""
 
     def __init__(
-        self, plan: LoadPlan, options: SqlOptions, dialect: Dialect, columns: list[Column], loaded: Container[str]
+        self, plan: LoadPlan, options: DatabaseOptions, dialect: Dialect, columns: list[Column], loaded: Container[str]
     ) -> None:
         """`loaded` holds the locations that the ledger has."""
         super().__init__(plan, StagedRows())
