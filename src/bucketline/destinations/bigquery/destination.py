@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, cast
 from bucketline.core.errors import UsageError
 from bucketline.core.options import Options
 from bucketline.core.results import counted
-from bucketline.destinations import advice
-from bucketline.destinations.base import CommitConflict, Destination, LoadRefused, Usage
+from bucketline.destinations.base import CommitConflict, LoadRefused, Usage
 from bucketline.destinations.bigquery.options import BigQueryOptions, DatasetName, require_client
 from bucketline.destinations.load import LoadPlan
+from bucketline.destinations.tables.destination import DatabaseDestination
 from bucketline.destinations.tables.naming import SOURCE_FILE
 from bucketline.destinations.tables.refusals import Refused
 from bucketline.destinations.tables.rules import require_export, rows_of_files
@@ -32,9 +32,8 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-class BigQueryDestination(Destination[BigQueryOptions, "StagedRows"]):
+class BigQueryDestination(DatabaseDestination[BigQueryOptions]):
     options = BigQueryOptions
-    writes = ("append", "replace_file", "replace", "merge")
 
     @classmethod
     def anchored(cls, place: Place, base: Path | None) -> Place:
@@ -64,10 +63,6 @@ class BigQueryDestination(Destination[BigQueryOptions, "StagedRows"]):
     def take_usage(self) -> Usage:
         usage, self._dataset.usage = self._dataset.usage, Usage()
         return usage
-
-    def check_contents(self) -> None:
-        if any(file.records for file in self.ledger.state.files.values()) and not self.is_in_use():
-            log.warning("%s is gone, and its files still count as loaded. `reset --all` forgets them.", self.name)
 
     def is_in_use(self) -> bool:
         return self._dataset.table(self._table) is not None
@@ -149,17 +144,11 @@ class BigQueryDestination(Destination[BigQueryOptions, "StagedRows"]):
                     origins.rename(script, moved)
             self._record([moved], "rename files", script, check)
 
-    def refuse_empty_ledger(self, is_of_source: Callable[[str], bool], *, is_baseline: bool) -> None:
-        """Rows that are appended would be doubled. Any table may have rows, so it takes a sign that they are ours."""
-        if is_baseline or self._options.write not in (None, "append"):
-            return
+    def _sign_of_earlier_loads(self, is_of_source: Callable[[str], bool]) -> str | None:
         origins = self._origins(self._table, SOURCE_FILE)
         files = self._log.ask_once("find the rows of files", origins.counting()) if origins and origins.exists else []
-        if file := next(filter(is_of_source, files), None):
-            self.ledger.catch_up()
-            if not self.ledger.state.last:
-                evidence = f"{self.name} has rows from {file}"
-                raise advice.no_ledger(evidence, self.ledger.name, self.arguments, takes_state=False)
+        file = next(filter(is_of_source, files), None)
+        return file and f"{self.name} has rows from {file}"
 
     def _record(self, events: list[Event], purpose: str, script: "Script", check: Callable[[], None]) -> None:
         """Run a script in the transaction that records events. What `check` finds holds until that commits."""
@@ -182,7 +171,6 @@ class BigQueryDestination(Destination[BigQueryOptions, "StagedRows"]):
         from bucketline.destinations.bigquery import schema
         from bucketline.destinations.bigquery.layout import check_layout
         from bucketline.destinations.bigquery.load import BigQueryDialect
-        from bucketline.destinations.tables.wire import bad_row_columns
 
         dataset, bad_rows = self._dataset, self._options.bad_rows
         if table := dataset.table(self._table):
@@ -191,10 +179,7 @@ class BigQueryDestination(Destination[BigQueryOptions, "StagedRows"]):
                     f"{self._table} in {self._place} is no ordinary table, and takes no rows. Name another."
                 )
             check_layout(table, self._options)
-        if bad_rows is None:
-            return
-        if dataset.identity(str(bad_rows)) == dataset.identity(self._table):
-            raise UsageError("Bad rows would be mixed with the records. Give them a table of their own.")
-        found = {column.name: column.type for column in schema.columns_of(dataset.table(str(bad_rows)))}
-        if found and any(found.get(column.name) != column.type for column in bad_row_columns(BigQueryDialect(None))):
-            raise UsageError(f"The table {bad_rows} exists, and is not one for bad rows. Name another.")
+        if bad_rows is not None:
+            columns = schema.columns_of(dataset.table(str(bad_rows)))
+            is_loaded = dataset.identity(str(bad_rows)) == dataset.identity(self._table)
+            self._require_fit_for_bad_rows(columns, BigQueryDialect(None), is_loaded=is_loaded)

@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING
 from bucketline.core.errors import BadData, PermissionDenied, UsageError
 from bucketline.core.options import Options
 from bucketline.core.results import counted
-from bucketline.destinations import advice
-from bucketline.destinations.base import CommitConflict, Destination, Footprint, LoadRefused
+from bucketline.destinations.base import CommitConflict, Footprint, LoadRefused
 from bucketline.destinations.load import LoadPlan
 from bucketline.destinations.sql.table_log import TableLog, table_named
 from bucketline.destinations.sql.url import DatabaseUrl
+from bucketline.destinations.tables.destination import DatabaseDestination
 from bucketline.destinations.tables.naming import SOURCE_FILE
 from bucketline.destinations.tables.options import DatabaseOptions
 from bucketline.destinations.tables.refusals import Refused
@@ -32,9 +32,8 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-class SqlDestination(Destination[DatabaseOptions, "StagedRows"]):
+class SqlDestination(DatabaseDestination[DatabaseOptions]):
     options = DatabaseOptions
-    writes = ("append", "replace_file", "replace", "merge")
 
     @classmethod
     def anchored(cls, place: Place, base: Path | None) -> Place:
@@ -66,10 +65,6 @@ class SqlDestination(Destination[DatabaseOptions, "StagedRows"]):
         self._check_bad_rows_table()
         self.ledger = self._log.ledger()
         self.ledger.open()
-
-    def check_contents(self) -> None:
-        if any(file.records for file in self.ledger.state.files.values()) and not self.is_in_use():
-            log.warning("%s is gone, and its files still count as loaded. `reset --all` forgets them.", self.name)
 
     def is_in_use(self) -> bool:
         with self._database.reading():
@@ -142,17 +137,12 @@ class SqlDestination(Destination[DatabaseOptions, "StagedRows"]):
             if self._bad_rows:
                 rename_files(self._database, self._bad_rows, "file", moved)
 
-    def refuse_empty_ledger(self, is_of_source: Callable[[str], bool], *, is_baseline: bool) -> None:
-        """Rows that are appended would be doubled. Any table may have rows, so it takes a sign that they are ours."""
-        if is_baseline or self._options.write not in (None, "append"):
-            return
-        with suppress(PermissionDenied):  # Appending needs no right to read the table.
-            if evidence := self._sign_of_earlier_loads(is_of_source):
-                self.ledger.catch_up()
-                if not self.ledger.state.last:
-                    raise advice.no_ledger(evidence, self.ledger.name, self.arguments, takes_state=False)
-
     def _sign_of_earlier_loads(self, is_of_source: Callable[[str], bool]) -> str | None:
+        with suppress(PermissionDenied):  # Appending needs no right to read the table.
+            return self._sign_in_rows(is_of_source)
+        return None
+
+    def _sign_in_rows(self, is_of_source: Callable[[str], bool]) -> str | None:
         database, name = self._database, self.name
         with database.reading():
             columns, table = [column.name for column in database.columns(self._table)], database.sql_name(self._table)
@@ -169,12 +159,10 @@ class SqlDestination(Destination[DatabaseOptions, "StagedRows"]):
     def _check_bad_rows_table(self) -> None:
         if not self._bad_rows:
             return
-        from bucketline.destinations.tables.wire import BAD_ROW_COLUMNS
-
         database, bad_rows, table = self._database, self._bad_rows, self._table
-        if (bad_rows.schema.lower(), database.identity(bad_rows)) == (table.schema.lower(), database.identity(table)):
-            raise UsageError("Bad rows would be mixed with the records. Give them a table of their own.")
+        is_loaded = bad_rows.schema.lower() == table.schema.lower() and (
+            database.identity(bad_rows) == database.identity(table)
+        )
         with database.reading():
-            found = {column.name: column.type for column in database.columns(bad_rows)}
-        if found and any(found.get(name) != database.new_type(kind) for name, kind in BAD_ROW_COLUMNS.items()):
-            raise UsageError(f"The table {self._options.bad_rows} exists, and is not one for bad rows. Name another.")
+            columns = database.columns(bad_rows)
+        self._require_fit_for_bad_rows(columns, database, is_loaded=is_loaded)

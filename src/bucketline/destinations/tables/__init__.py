@@ -1,1 +1,1 @@
-"""What every kind of table shares: names of columns, the values that fit them, and how they widen."""
+"""What tables share: names of columns, the values that fit them, how they widen, and the load of any database."""
