@@ -172,16 +172,6 @@ def test_a_ledger_that_is_behind_its_table_or_gone_is_refused(lake):
     assert lake.rows("id") == ["1", "2", "3"]
 
 
-def test_a_table_that_was_dropped_is_noticed_and_can_be_loaded_anew(lake, caplog):
-    lake.load("a.csv", "id\n1\n")
-    lake.load("b.csv", "id\n2\n")
-    shutil.rmtree(lake.path() / "_delta_log")
-    assert lake.ingest().loaded == 0
-    assert "is gone" in caplog.text
-    bucketline.reset(lake.dest, all=True, yes=True)
-    assert (lake.ingest().loaded, lake.rows("id")) == (2, ["1", "2"])
-
-
 def test_plain_objects_and_a_table_are_never_mixed(lake, cli):
     lake.load("a.csv", "id\n1\n")
     lake.drop("a.csv", "id\n22\n")

@@ -1,9 +1,8 @@
 """Loads as commits to a Delta table in a folder."""
 
 import dataclasses
-import logging
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Set
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
 from typing import TYPE_CHECKING
@@ -23,10 +22,10 @@ from bucketline.destinations.delta.claims import Claims
 from bucketline.destinations.delta.commits import schema_actions
 from bucketline.destinations.delta.editor import Target, editing
 from bucketline.destinations.delta.load import DeltaLoad, StagedTable, TableStager
-from bucketline.destinations.delta.origins import rename_origins, require_usable_column
+from bucketline.destinations.delta.origins import has_rows, rename_origins, require_usable_column
 from bucketline.destinations.delta.partitions import levels_of
 from bucketline.destinations.delta.preparing import prepare, without_files
-from bucketline.destinations.delta.restores import Restores, refusal
+from bucketline.destinations.delta.restores import Restores
 from bucketline.destinations.delta.statistics import without_bounds
 from bucketline.destinations.delta.unclaimed import commit_unclaimed
 from bucketline.destinations.delta.writer import Edits, data_layout
@@ -55,8 +54,6 @@ if TYPE_CHECKING:
 
 DELETE_ATTEMPTS = 20
 
-log = logging.getLogger(__name__)
-
 
 class DeltaDestination(Destination[FolderOptions, StagedTable]):
     """Its ledger, its staging and its bad rows are those of a plain folder."""
@@ -80,7 +77,7 @@ class DeltaDestination(Destination[FolderOptions, StagedTable]):
         self._url = self._folders.dest.url
         self._log = TableLog(self._folders.dest)
         self._claims = Claims(plain.ledger, self._log, self._folders.state)
-        self._restores = Restores(plain.ledger, self._log)
+        self._restores = Restores(plain.ledger, self._log, self._has_rows)
         self._may_stream = True
         self.ledger, self.arguments, self.home = plain.ledger, plain.arguments, plain.home
         self.name, self.table = f"The Delta table {self._url}", self._url
@@ -104,31 +101,30 @@ class DeltaDestination(Destination[FolderOptions, StagedTable]):
     def sweep(self) -> None:
         if self.ledger.state.deletion:
             self._claims.settle()
+        if self.ledger.state.table:  # A watch checks the contents only once, and may then go long without a load.
+            self._refuse_loss(self._claims.look())
         self._plain.sweep()
 
     def check_contents(self) -> None:
         state, head = self.ledger.state, self._checked_head()
-        has_rows = any(file.records for file in state.files.values())
-        if has_rows and not state.table:
+        if not state.table and any(file.records for file in state.files.values()):
             raise UsageError(
                 f"{self._url} holds the plain objects of earlier loads, whose rows a Delta table would lack. "
                 "Load the table into a new folder."
             )
         marker = head.markers.get(state.table.app_id, 0) if head and state.table else 0
-        if has_rows and not marker and not state.uncommitted:
-            fate = "has been made anew" if head else "is gone"
-            log.warning("%s %s, and its files still count as loaded. `reset --all` forgets them.", self.name, fate)
         if marker > state.last:
             self.ledger.catch_up()
+            head = self._checked_head()
         if marker > state.last:
             raise StateError(
                 f"{self.name} has the load of entry {marker}, and {self.ledger.name} ends at entry {state.last}, so "
                 "files would load twice. Restore the whole ledger; or delete it, and run once with --baseline."
             )
-        self._refuse_restored(head)
+        self._refuse_loss(head)
 
     def undone(self) -> Undone | None:
-        return self._restores.undone(self._claims.look())
+        return loss.undone if (loss := self._restores.loss(self._claims.look())) else None
 
     def refuse_empty_ledger(self, is_of_source: Callable[[str], bool], *, is_baseline: bool) -> None:
         """Only rows that are appended would be doubled."""
@@ -163,7 +159,7 @@ class DeltaDestination(Destination[FolderOptions, StagedTable]):
     def commit(self, staged: StagedTable, claim: Claim, conflicts: Callable[[], bool]) -> bool:
         with self._discarding(claim.load):
             self._claims.settle()
-            self._refuse_restored(head := self._checked_head())
+            self._refuse_loss(head := self._checked_head())
             if conflicts() or self.is_stale(staged):
                 raise CommitConflict
             edits, claim.table = self._prepare(staged, head)
@@ -223,10 +219,14 @@ class DeltaDestination(Destination[FolderOptions, StagedTable]):
         require_usable_column(self._url, schema)
         return head
 
-    def _refuse_restored(self, head: TableHead | None) -> None:
-        """No change may follow a restore that the ledger does not know of, since its marker would hide it."""
-        if undone := self._restores.undone(head):
-            raise refusal(self.name, undone, self.arguments)
+    def _refuse_loss(self, head: TableHead | None) -> None:
+        """No change may follow a loss that the ledger does not know of, since its marker would hide it."""
+        if loss := self._restores.loss(head):
+            raise loss.refusal(self.name, self.arguments)
+
+    def _has_rows(self, head: TableHead, locations: Set[str]) -> bool:
+        with editing(self._target(uuid.uuid4().hex, head, TableSchema.of(head))) as editor:
+            return has_rows(editor, locations)
 
     def _target(self, load: str, head: TableHead | None, schema: TableSchema) -> Target:
         keys = {name.lower() for name in (*self._options.primary_key, SOURCE_FILE)}
@@ -258,7 +258,7 @@ class DeltaDestination(Destination[FolderOptions, StagedTable]):
         if head := self._checked_head():
             features.require_changeable(self._url, head)
         if forget.location:
-            self._refuse_restored(head)
+            self._refuse_loss(head)
 
         def others_loaded() -> bool:
             return any(isinstance(event, Claim) for event in others)

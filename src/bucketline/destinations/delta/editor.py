@@ -2,7 +2,7 @@
 
 import tempfile
 import uuid
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -73,7 +73,7 @@ class Editor:
         known = [name for name in statistics if name in self._old.metadata and name not in self._old.partitions]
         return live_files(TableLog(self.target.layout.folder), head, known)
 
-    def copies(self, files: Iterable[DataFile]) -> Iterator[Copy]:
+    def copies(self, files: Iterable[DataFile]) -> Generator[Copy, None, None]:
         """Each lasts until the next is drawn."""
         table = self.target.layout.folder
 

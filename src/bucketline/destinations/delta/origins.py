@@ -1,7 +1,8 @@
-"""Finding rows by the file that they came from: to delete them, and to follow a file that has moved."""
+"""Finding rows by the file that they came from: to see or delete them, and to follow a file that has moved."""
 
 from collections import Counter
 from collections.abc import Callable, Collection, Set
+from contextlib import closing
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -45,6 +46,14 @@ def delete_rows(editor: Editor, locations: Set[str], expected: Collection[str], 
         remedy = "Delete any that the table has, and `reset` the file."
         raise LoadRefused(f"the {cause}", dict.fromkeys(lost, f"The {cause}. {remedy}"))
     return found.total()
+
+
+def has_rows(editor: Editor, locations: Set[str]) -> bool:
+    if not locations or SOURCE_FILE not in editor.target.schema.metadata:
+        return False
+    wanted = Wanted(SOURCE_FILE, pa.array(locations, pa.string()))
+    with closing(editor.copies(filter(wanted.may_be_in, editor.files([SOURCE_FILE])))) as copies:
+        return any(not locations.isdisjoint(_origins(editor, copy)) for copy in copies)
 
 
 def rename_origins(editor: Editor, new_name: Callable[[str], str]) -> None:

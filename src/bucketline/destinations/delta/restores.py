@@ -1,39 +1,105 @@
-"""Which of a ledger's changes a RESTORE has undone. It takes their rows away, and leaves their transaction marker."""
+"""Which of a ledger's changes its table no longer has, since it was restored, dropped or made anew."""
 
 import shlex
-from collections.abc import Iterator
-from contextlib import closing, suppress
-from typing import Any
+from collections.abc import Callable, Iterator, Set
+from contextlib import closing
+from enum import Enum
+from functools import partial
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from bucketline.core.errors import NotFound, StateError
-from bucketline.delta.log import Action, TableLog, is_restore, of_kind
+from bucketline.delta.log import LOG_FOLDER, TableLog, is_restore, of_kind
+from bucketline.delta.snapshot import live_files
+from bucketline.destinations.delta.ledger_changes import latest_change, paths, standing_by_files
 from bucketline.ledger import entries
-from bucketline.ledger.entries import TableHead, Undone
+from bucketline.ledger.entries import TableChange, TableHead, TableRecord, Undone
 from bucketline.ledger.ledger import Ledger
 from bucketline.ledger.state import State
 
 
+class Fate(Enum):
+    """What has become of the table, and the advice that leads up to the command."""
+
+    RESTORED = (
+        "was restored to an earlier version",
+        "Correct or remove any file that should stay out. Then, to have the others loaded again, run",
+    )
+    GONE = f"has lost its {LOG_FOLDER}", "Put the log back; or, to have the files loaded again, run"
+    CUT_SHORT = (
+        f"has lost the latest entries of its {LOG_FOLDER}",
+        "Put them back; or, to have the files loaded again, run",
+    )
+    MADE_ANEW = (
+        "has been made anew",
+        "If the new table has the rows of all the present files, pass --baseline to the next ingest, which otherwise "
+        "loads them again. In either case, first run",
+    )
+
+
+class Loss(NamedTuple):
+    fate: Fate
+    undone: Undone
+    """The event that would bring the ledger back to what the table holds."""
+
+    def refusal(self, table: str, dest_words: list[str]) -> StateError:
+        (cause, advice), (first, *others) = self.fate.value, self.undone.locations
+        return StateError(
+            f"{table} {cause}, so its ledger is wrong about {first}{f' and {len(others):,} more' if others else ''}. "
+            f"The next load would leave rows missing or doubled. {advice}: "
+            f"bucketline reset {shlex.join(dest_words)} --undone --yes"
+        )
+
+
 class Restores:
-    def __init__(self, ledger: Ledger, table_log: TableLog) -> None:
+    def __init__(self, ledger: Ledger, table_log: TableLog, has_rows: Callable[[TableHead, Set[str]], bool]) -> None:
+        """`has_rows` tells whether a version has a row from any of some files."""
         self._ledger = ledger
         self._log = table_log
-        self._agreed: TableHead | None = None
-        """The latest version that has been found to agree with the ledger."""
+        self._has_rows = has_rows
+        self._agreed: tuple[TableHead | None, int] | None = None
+        """The latest version and ledger entry that have been found to agree."""
 
-    def undone(self, head: TableHead | None) -> Undone | None:
-        """The event that would bring the ledger back to what the table holds, if they differ."""
-        record = self._ledger.state.table
-        if not (head and record and (marker := head.markers.get(record.app_id))) or head in (self._agreed, record.head):
+    def loss(self, head: TableHead | None) -> Loss | None:
+        """`head` must have been read after the ledger, or another run's latest load would seem to be lost."""
+        record, compared = self._ledger.state.table, (head, self._ledger.state.last)
+        if not record or compared == self._agreed:
+            return None
+        if not (loss := self._loss_of_commits(head, record) or self._loss_by_restore(head, record)):
+            self._agreed = compared
+        return loss
+
+    def _loss_of_commits(self, head: TableHead | None, record: TableRecord) -> Loss | None:
+        """If the log is not the one that took the ledger's latest change."""
+        base, marker = record.head or TableHead(), head.markers.get(record.app_id, 0) if head else 0
+        is_same_table = head and (head.version == 0 or head.metadata["id"] == base.metadata.get("id"))
+        if is_same_table and marker > base.markers.get(record.app_id, 0):
+            return None
+        if not (latest := latest_change(self._ledger, marker)):
+            return None
+        if not head:
+            return self._loss(Fate.GONE, TableHead(), 0, latest.entry)
+        # A table that is replaced within its log keeps the marker. But deltalake also gives a table another id when a
+        # MERGE adds a column, so only the rows tell those two apart.
+        if head.metadata["id"] != _table_id(latest) and not (
+            marker and self._has_rows(head, set(self._ledger.state.files))
+        ):
+            return self._loss(Fate.MADE_ANEW, head, 0, latest.entry)
+        # Without any marker, the version must tell: another writer may have let it expire.
+        if marker < latest.entry and (marker or (latest.base and head.version <= latest.base.version)):
+            return self._loss(Fate.CUT_SHORT, head, marker, latest.entry)
+        return None
+
+    def _loss_by_restore(self, head: TableHead | None, record: TableRecord) -> Loss | None:
+        """A RESTORE takes the rows of changes away, and leaves their marker."""
+        if not (head and (marker := head.markers.get(record.app_id))) or head == record.head:
             return None
         base = record.head or TableHead()
         is_own_commit = head.version == base.version + 1 and marker != base.markers.get(record.app_id)
-        if not is_own_commit and (standing := self._standing_entry(head, record.app_id)) is not None:
-            self._ledger.catch_up()
-            if event := self._difference(head, standing, marker):
-                return event
-        self._agreed = head
-        return None
+        if is_own_commit or (standing := self._standing_entry(head, record.app_id)) is None:
+            return None
+        self._ledger.catch_up()
+        return self._loss(Fate.RESTORED, head, standing, marker)
 
     def _standing_entry(self, head: TableHead, app_id: str) -> int | None:
         """The entry of the last change that the table still has. None if no restore has followed the latest.
@@ -43,43 +109,48 @@ class Restores:
         """
         differing, standing = set[str](), head.markers[app_id]
         restore: dict[str, Any] | None = None
-        with suppress(NotFound), closing(self._log.commits_before(head.version + 1)) as commits:
-            for version, commit in commits:
-                # It may have been told to do without files that are missing.
-                if restore and str(version) == str(restore.get("version")):
-                    differing.clear()
-                entry = next((each["version"] for each in of_kind("txn", commit) if each["appId"] == app_id), None)
-                if entry and not differing:
-                    standing = entry
-                    break
-                if not differing and is_restore(commit):
-                    restore = of_kind("commitInfo", commit)[0].get("operationParameters") or {}
-                if differing or is_restore(commit):
-                    differing ^= _paths(commit)
-                    standing = entry - 1 if entry else standing
+        try:
+            with closing(self._log.commits_before(head.version + 1)) as commits:
+                for version, commit in commits:
+                    # It may have been told to do without files that are missing.
+                    if restore and str(version) == str(restore.get("version")):
+                        differing.clear()
+                    entry = next((each["version"] for each in of_kind("txn", commit) if each["appId"] == app_id), None)
+                    if entry and not differing:
+                        standing = entry
+                        break
+                    if not differing and is_restore(commit):
+                        restore = of_kind("commitInfo", commit)[0].get("operationParameters") or {}
+                    if differing or is_restore(commit):
+                        differing ^= paths(commit, ["add", "remove"])
+                        standing = entry - 1 if entry else standing
+        except NotFound:
+            if (by_files := self._standing_after_clean_up(head, standing, is_restored=bool(differing))) is not None:
+                return by_files
         return None if restore is None else standing
 
-    def _difference(self, head: TableHead, standing: int, marker: int) -> Undone | None:
+    def _standing_after_clean_up(self, head: TableHead, last: int, *, is_restored: bool) -> int | None:
+        self._ledger.catch_up()
+        live = {unquote(file.path) for file in live_files(self._log, head)}
+        return standing_by_files(self._ledger, last, live, partial(self._has_rows, head), is_restored=is_restored)
+
+    def _loss(self, fate: Fate, head: TableHead, standing: int, last: int) -> Loss | None:
+        """The table has the changes up to entry `standing`, and has had those up to `last`."""
         state = self._ledger.state
         earlier, changed = State(state.version, state.destination), set[str]()
         for number, event in self._ledger.events(1):
-            if number <= standing or isinstance(event, entries.Moved | entries.Start):
+            ends_earlier_load = isinstance(event, entries.Commit) and event.load in earlier.uncommitted
+            if number <= standing or ends_earlier_load or isinstance(event, entries.Moved | entries.Start):
                 earlier.apply(event)
             if number > standing:
-                changed = _changed_after(event, changed, earlier, is_in_table=number <= marker)
+                changed = _changed_after(event, changed, earlier, is_in_table=number <= last)
         names = sorted(name for name in changed if _entry(state, name) != _entry(earlier, name))
         files = [earlier.files[name] for name in names if name in earlier.files]
-        return Undone(head, names, files, earlier.last_replace) if names else None
+        return Loss(fate, Undone(head, names, files, earlier.last_replace)) if names else None
 
 
-def refusal(table: str, undone: Undone, dest_words: list[str]) -> StateError:
-    first, others = undone.locations[0], len(undone.locations) - 1
-    return StateError(
-        f"{table} was restored to an earlier version, so its ledger is wrong about {first}"
-        f"{f' and {others:,} more' if others else ''}. The next load would leave rows missing or doubled. Correct or "
-        "remove any file that should stay out. Then, to have the others loaded again, run: "
-        f"bucketline reset {shlex.join(dest_words)} --undone --yes"
-    )
+def _table_id(change: TableChange) -> str:
+    return str((change.base.metadata if change.base else of_kind("metaData", change.actions)[0])["id"])
 
 
 def _changed_after(event: entries.Event, changed: set[str], earlier: State, *, is_in_table: bool) -> set[str]:
@@ -106,7 +177,3 @@ def _named(forget: entries.Forget) -> Iterator[str]:
 
 def _entry(state: State, location: str) -> int | None:
     return file.entry if (file := state.files.get(location)) else None
-
-
-def _paths(commit: list[Action]) -> set[str]:
-    return {unquote(each["path"]) for kind in ("add", "remove") for each in of_kind(kind, commit)}
