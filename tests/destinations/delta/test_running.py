@@ -3,6 +3,7 @@
 import signal
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 
@@ -52,11 +53,16 @@ def test_without_the_extra_a_run_says_how_to_install_it_and_touches_nothing(lake
 @pytest.mark.slow
 def test_a_watcher_follows_a_compaction_and_widens_what_it_wrote(bucket, cli):
     process = cli.start("ingest", bucket.source, bucket.dest, "--output-format", "delta", "--watch", "50ms")
+
+    def has_committed(version):
+        assert process.poll() is None, process.stderr.read().decode()
+        return bucket.gcs.names("lake", f"t/_delta_log/{version:020}")
+
     for version, value in ((0, 1), (1, 2), (3, 2.5)):
         if version == 3:
             bucketline.compact(bucket.dest, vacuum=0)
         bucket.drop(f"{version}.ndjson", lines({"n": value}))
-        wait_until(lambda version=version: bucket.gcs.names("lake", f"t/_delta_log/{version:020}"))
+        wait_until(partial(has_committed, version))
     process.send_signal(signal.SIGTERM)
     process.wait()
     assert bucket.rows("n") == [1, 2, 2.5]
