@@ -197,7 +197,6 @@ def test_a_fortnight_of_drifting_deliveries(db):
     assert [drift.comparable(dict(zip(names, row, strict=True))) for row in decoded] == drift.expected(widening=True)
 
 
-@pytest.mark.parametrize("db", WITH_CONSTRAINTS, indirect=True)
 @pytest.mark.parametrize("options", [{}, {"write": "merge", "primary_key": "n"}])
 @pytest.mark.parametrize("is_one_load", [False, True])
 def test_an_xml_element_that_repeats_within_a_column_has_one_shape(db, options, is_one_load):
@@ -223,7 +222,6 @@ def test_an_xml_element_that_repeats_within_a_column_has_one_shape(db, options, 
     assert [note.split('"')[1] for note in said] == ([] if is_one_load else ["v.l", "v.l.ü"])
 
 
-@pytest.mark.parametrize("db", WITH_CONSTRAINTS, indirect=True)
 def test_a_column_and_an_element_within_it_become_lists_in_one_load(db):
     db.drop("0.ndjson", '{"n":"0","v":{"l":1.10,"m":[]}}\n{"n":"1","v":{"l":null}}\n')
     db.ingest()

@@ -34,6 +34,8 @@ from bucketline.storage.gcs.transport import Transport
 
 T = TypeVar("T")
 
+PAGE_ROWS = 10_000
+
 _PASSING = ("backendError", "internalError", "jobBackendError", "jobInternalError")
 _TOO_FAST = ("rateLimitExceeded", "jobRateLimitExceeded")
 # BigQuery gives a conflict the same reason as a syntax error, so only its words tell them apart.
@@ -164,6 +166,19 @@ class Dataset:
     def query(self, purpose: str, sql: str, parameters: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
         job = self.execute(purpose, sql, parameters)
         return self._call(purpose, lambda: [row.values() for row in job.result(retry=None, job_retry=None)])
+
+    def pages(self, purpose: str, sql: str) -> Iterator[list[tuple[Any, ...]]]:
+        """For a result that may not fit in memory."""
+        job, done = self.execute(purpose, sql), 0
+
+        def page() -> list[tuple[Any, ...]]:
+            # Given a `page_size`, the client would keep the first page, and answer every later call with it.
+            rows = job.result(start_index=done, max_results=PAGE_ROWS, retry=None, job_retry=None)
+            return [row.values() for row in rows]
+
+        while rows := self._call(purpose, page):
+            yield rows
+            done += len(rows)
 
     def _job(self, purpose: str, start: Callable[[str], Any]) -> Any:
         """A failed job has used up its id. Another is begun only once it is known to have failed.

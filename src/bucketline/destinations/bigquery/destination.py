@@ -68,11 +68,11 @@ class BigQueryDestination(DatabaseDestination[BigQueryOptions]):
         return self._dataset.table(self._table) is not None
 
     def begin(self, plan: LoadPlan) -> AbstractContextManager["BigQueryLoad"]:
-        from bucketline.destinations.bigquery.altering import Widener
         from bucketline.destinations.bigquery.load import BigQueryLoad
+        from bucketline.destinations.bigquery.relisting import settled_table
 
         try:
-            table = Widener(self._dataset, self._log.head, self._table).finish()
+            table = settled_table(self._dataset, self._log.head, self._table)
         except Refused:  # That was another run's widening, and is undone.
             raise CommitConflict from None
         return closing(BigQueryLoad(plan, self._options, table, self.ledger.state.files))

@@ -10,7 +10,7 @@ import pyarrow as pa
 from google.cloud.bigquery import SchemaField, Table
 
 from bucketline.destinations.tables.columns import Column, ColumnType
-from bucketline.destinations.tables.marks import holding_of, mark
+from bucketline.destinations.tables.marks import holding_of, mark, read_mark
 
 STRING = ColumnType("STRING", "text")
 JSON_TEXT = ColumnType("STRING", "json")
@@ -97,15 +97,16 @@ def type_of(field: SchemaField) -> ColumnType:
 
 def column_of(field: SchemaField) -> Column:
     kind = type_of(field)
-    holding = next(filter(None, (holding_of(note, kind.sql) for note in _notes(field))), None)
-    return Column(field.name, kind, field.mode != "REQUIRED", field.default_value_expression is not None, holding)
+    marks = (read_mark(note, kind.sql) for note in _notes(field) if holding_of(note, kind.sql))
+    has_default = field.default_value_expression is not None
+    return Column(field.name, kind, field.mode != "REQUIRED", has_default, *next(marks, (None, frozenset())))
 
 
 def columns_of(table: Table | None) -> list[Column]:
     if table is None:
         return []
     fixed, columns = {name.lower() for name in _unswappable(table)}, map(column_of, table.schema)
-    return [replace(column, inferred=None) if column.name.lower() in fixed else column for column in columns]
+    return [replace(each, inferred=None, lists=frozenset()) if each.name.lower() in fixed else each for each in columns]
 
 
 def _unswappable(table: Table) -> Iterator[str]:
@@ -128,8 +129,16 @@ def field_for(column: Column, origin: str | None = None) -> SchemaField:
     if column.type == JSON_TEXT:
         notes.append(_HOLDS_JSON)
     if column.inferred:
-        notes.append(mark(column.type.sql, column.inferred))
+        notes.append(mark(column.type.sql, column.inferred, column.lists))
     return SchemaField(column.name, column.type.sql, description="\n".join(notes))
+
+
+def with_mark(field: SchemaField, column: Column) -> SchemaField:
+    """With the mark of `column` in place of its own. The rest of its description stays."""
+    assert column.inferred
+    new = mark(column.type.sql, column.inferred, column.lists)
+    notes = (new if holding_of(note, column.type.sql) else note for note in _notes(field))
+    return amended(field, description="\n".join(notes))
 
 
 def origin_of(field: SchemaField) -> str | None:

@@ -1,6 +1,6 @@
 """What one load does to a table: first to its columns, and then in one transaction to its rows."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
 
 import pyarrow as pa
@@ -8,7 +8,7 @@ from google.cloud.bigquery import Table
 
 from bucketline.destinations.base import CommitConflict, LoadRefused
 from bucketline.destinations.bigquery import schema
-from bucketline.destinations.bigquery.altering import Widener, altered_schema
+from bucketline.destinations.bigquery.altering import altered_schema
 from bucketline.destinations.bigquery.dataset import Dataset, InvalidUpload, quote
 from bucketline.destinations.bigquery.head import Head
 from bucketline.destinations.bigquery.layout import layout_of_new_table
@@ -16,8 +16,10 @@ from bucketline.destinations.bigquery.load import BigQueryLoad
 from bucketline.destinations.bigquery.log import is_exactly
 from bucketline.destinations.bigquery.merging import Merger
 from bucketline.destinations.bigquery.origins import Origins
+from bucketline.destinations.bigquery.relisting import relisted_schema, settled_table, with_room
 from bucketline.destinations.bigquery.rows import StagingTable
 from bucketline.destinations.bigquery.script import Script
+from bucketline.destinations.tables.columns import Column
 from bucketline.destinations.tables.naming import SOURCE_FILE
 from bucketline.destinations.tables.refusals import UNTRACEABLE
 from bucketline.destinations.tables.rules import untraceable
@@ -34,6 +36,7 @@ class TableWriter:
         self._name = str(load.options.table)
         self._origins = load.origins()
         self.columns = LoadColumns(load)
+        self._relisted = {change.old: change.new for change in self.columns.add_lists()}
         self._merger: Merger | None = None
         self._table: Table | None = None
 
@@ -48,16 +51,18 @@ class TableWriter:
     def prepare_columns(self) -> None:
         """Raises CommitConflict if another run, or a person, has changed those that the values were checked against."""
         load, columns, dataset = self._load, self.columns, self._dataset
-        added = [schema.field_for(column, self._origins.get(key)) for key, column in columns.new.items()]
+        added = [with_room(schema.field_for(column, self._origins.get(key))) for key, column in columns.new.items()]
         if len(load.columns) + len(added) > MAX_COLUMNS:
             raise LoadRefused(f"it would have more than {MAX_COLUMNS:,} columns. Choose some fields with --field")
         for _ in self._head.tries():
-            self._table = table = Widener(dataset, self._head, self._name).finish()
+            self._table = table = settled_table(dataset, self._head, self._name)
             if self._has_the_columns(table):
                 return
-            if schema.columns_of(table) != load.columns:
+            if table and set(schema.columns_of(table)) == set(self._widened_columns()):
+                dataset.update(table, schema=relisted_schema(table, self._relisted.values()))
+            elif schema.columns_of(table) != load.columns:
                 raise CommitConflict
-            if table:
+            elif table:
                 dataset.update(table, schema=altered_schema(table, added, columns.changes.values()))
             else:
                 layout = layout_of_new_table(load, columns.new)
@@ -96,9 +101,13 @@ class TableWriter:
             self._merger.check()
 
     def _has_the_columns(self, table: Table | None) -> bool:
+        wanted = {self._relisted.get(column, column) for column in self._widened_columns()}
+        return set(schema.columns_of(table)) == wanted
+
+    def _widened_columns(self) -> Iterable[Column]:
+        """As they are before any gains lists."""
         columns = self.columns
-        wanted = self._load.existing | columns.new | {key: change.new for key, change in columns.changes.items()}
-        return set(schema.columns_of(table)) == set(wanted.values())
+        return (self._load.existing | columns.new | {key: each.new for key, each in columns.changes.items()}).values()
 
     def _add_bad_rows(self, script: Script, name: str, replaced: list[str] | None) -> None:
         dataset, load = self._dataset, self._load
