@@ -9,11 +9,13 @@ from typing import Any, ClassVar, NamedTuple
 
 from bucketline.core.errors import AlreadyExists, BucketlineError, DiskError, NotFound
 from bucketline.core.retry import rereading
+from bucketline.core.scratch import MemoryBudget
 from bucketline.storage.access import Access
 from bucketline.storage.names import check_recordable
 from bucketline.storage.object_info import Attributes, ObjectInfo
 from bucketline.storage.reference import StoreRef, url_in
 from bucketline.storage.streams import Download, Readable
+from bucketline.storage.unfinished import SentWhole, Unfinished
 
 ABSENT = 0
 """As `if_generation`: the name must be free."""
@@ -188,6 +190,10 @@ class Store(ABC):
         return _unpickled, (type(self), self.reference())
 
     # Optional capabilities
+
+    def create(self, key: str, attributes: Attributes, budget: MemoryBudget) -> Unfinished:
+        """As `put` with `unique`, for bytes that are still being made. They may take memory from `budget`."""
+        return SentWhole(budget, lambda data: self.put(key, data, attributes=attributes, unique=True))
 
     def move(self, source: ObjectInfo, key: str, *, if_generation: int = ABSENT) -> ObjectInfo:
         """Rename atomically, or raise CannotMove.

@@ -169,3 +169,13 @@ def test_an_output_too_large_for_memory_survives_a_damaged_upload(gcs):
     (written,) = ingest().objects
     assert damage.hits == 1
     assert gcs.get("lake", written.object_key) == lines
+
+
+@pytest.mark.parametrize("output_format", ["jsonl", "parquet", "delta"])
+def test_a_large_file_that_fails_at_its_end_leaves_nothing_in_a_local_folder(tmp_path, output_format):
+    rows = b"".join(b"%d,%s\n" % (number, b"x" * 100) for number in range(120_000))
+    (tmp_path / "a.csv.gz").write_bytes(gzip.compress(b"id,text\n" + rows, 1)[:-4])
+    result = bucketline.ingest(str(tmp_path / "a.csv.gz"), f"{tmp_path}/out/", output_format=output_format)
+    assert "cut short" in result.files[0].error.message
+    assert [path.parent.name for path in tmp_path.glob("out/**/*") if path.is_file()] == ["log"]
+    assert not list(tmp_path.glob("out/_bucketline/staged/*"))

@@ -10,7 +10,7 @@ from datetime import datetime
 from typing import IO, TYPE_CHECKING, cast
 
 from bucketline.core.pools import Pool
-from bucketline.core.scratch import SMALL_BYTES, MemoryBudget, Scratch
+from bucketline.core.scratch import SMALL_BYTES, MemoryBudget
 from bucketline.formats.base import Encoder, Writer
 from bucketline.formats.object_names import batch_key
 from bucketline.formats.registry import writer_named
@@ -19,6 +19,7 @@ from bucketline.records.batch import Batch, TableBatch
 from bucketline.storage.locations import Address
 from bucketline.storage.object_info import Attributes, ObjectInfo
 from bucketline.storage.transfer import discard
+from bucketline.storage.unfinished import Unfinished
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -62,8 +63,9 @@ class StagedOutput:
 class _Object:
     """An output that is still being written."""
 
-    def __init__(self, writer: Writer, first: Batch, budget: MemoryBudget) -> None:
-        self.file = Scratch(budget)
+    def __init__(self, name: str, file: Unfinished, writer: Writer, first: Batch) -> None:
+        self.name = name
+        self.file = file
         self.records = 0
         self.size = 0
         """Before compression."""
@@ -79,11 +81,9 @@ class _Object:
         self.size += self.encoder.write(batch)
 
     def finish(self) -> int:
-        """Rewinds the file, and gives its length."""
+        """Gives its length."""
         self.encoder.close()
-        length = self.file.tell()
-        self.file.seek(0)
-        return length
+        return self.file.tell()
 
 
 class Uploads:
@@ -91,24 +91,37 @@ class Uploads:
 
     def __init__(self, staging: Address, small: Pool, large: Pool, memory: int) -> None:
         self.staging = staging
-        self.budget = MemoryBudget(memory)
+        self._budget = MemoryBudget(memory)
+        self._unfinished: set[Unfinished] = set()
         self._small = small
         self._large = large
         self._failure: BaseException | None = None
+
+    def begin(self, writer: Writer, first: Batch) -> _Object:
+        name, attributes = uuid.uuid4().hex, Attributes(content_type=writer.content_type)
+        self._unfinished.add(file := self.staging.store.create(self.staging.key + name, attributes, self._budget))
+        return _Object(name, file, writer, first)
+
+    def release(self, file: Unfinished) -> None:
+        self._unfinished.discard(file)
+        file.close()
+
+    def close(self) -> None:
+        """Drops the objects that an error has cut short."""
+        for file in list(self._unfinished):
+            self.release(file)
 
     def start(self, finished: _Object, layout: Layout, partition: str, key: str) -> Future[StagedOutput]:
         if self._failure:
             raise self._failure
         location = layout.folder.store.url(key)
-        output = Output(uuid.uuid4().hex, location, finished.records, finished.finish(), layout.holds_bad_rows)
+        output = Output(finished.name, location, finished.records, finished.finish(), layout.holds_bad_rows)
 
         def upload() -> StagedOutput:
-            with closing(finished.file) as file:
-                staged_key, attributes = (
-                    self.staging.key + output.staged_as,
-                    Attributes(content_type=layout.writer.content_type),
-                )
-                info = self.staging.store.put(staged_key, file, attributes=attributes, unique=True)
+            try:
+                info = finished.file.finish()
+            finally:
+                self.release(finished.file)
             output.crc32c = info.crc32c
             description = layout.describe(finished.encoder, finished.schema) if layout.describe else None
             return StagedOutput(output, info, partition, description, finished.schema, tuple(finished.origins))
@@ -124,8 +137,9 @@ class Uploads:
 @contextmanager
 def uploading(staging: Address, memory: int = IN_MEMORY_BYTES) -> Iterator[Uploads]:
     # Small objects wait on latency, so many go at once; each large one holds a part in memory.
-    with Pool(32, backlog=0) as small, Pool(3, backlog=1) as large:
-        yield Uploads(staging, small, large, memory)
+    small, large = Pool(32, backlog=0), Pool(3, backlog=1)
+    with closing(Uploads(staging, small, large, memory)) as uploads, small, large:
+        yield uploads
 
 
 class RollingWriter:
@@ -170,7 +184,7 @@ class RollingWriter:
     def discard(self) -> None:
         if self._open:
             self._open.finish()
-            self._open.file.close()
+            self._uploads.release(self._open.file)
         for future in self.sealed:
             discard(self._uploads.staging.store, future.result().info)
         self._open, self.sealed = None, []
@@ -179,5 +193,5 @@ class RollingWriter:
         if self._open and not (partition == self._partition and self._open.accepts(batch)):
             self.close()
         if not self._open:
-            self._open, self._partition = _Object(self._layout.writer, batch, self._uploads.budget), partition
+            self._open, self._partition = self._uploads.begin(self._layout.writer, batch), partition
         return self._open

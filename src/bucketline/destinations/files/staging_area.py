@@ -43,6 +43,7 @@ def staging(home: Address, load: str, is_finished: Callable[[], bool]) -> Iterat
             if not is_finished():
                 remove_staging(folder)
         raise
+    folder.store.remove_leftovers(folder.key)  # It is empty if every file has failed.
 
 
 def sweep(home: Address, ledger: Ledger) -> None:

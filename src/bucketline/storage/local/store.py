@@ -8,7 +8,7 @@ import os
 import stat
 import time
 from collections.abc import Iterable, Iterator, Set
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -16,12 +16,14 @@ from msgspec.structs import replace
 
 from bucketline.core import deadline, disk
 from bucketline.core.errors import AlreadyExists, DiskError, InvalidRequest, NotFound, PreconditionFailed, disk_error
+from bucketline.core.scratch import MemoryBudget
 from bucketline.storage.access import Access
 from bucketline.storage.local import drafts, open_files
 from bucketline.storage.object_info import Attributes, ObjectInfo
 from bucketline.storage.reference import LOCAL_SCHEME, StoreRef
 from bucketline.storage.store import ABSENT, CannotMove, PartlyListed, Store, find, holds
 from bucketline.storage.streams import CHUNK_BYTES, Checksum, Download, Readable
+from bucketline.storage.unfinished import Unfinished
 
 log = logging.getLogger(__name__)
 
@@ -98,32 +100,19 @@ class FolderStore(Store):
         write_id: str | None = None,
         unique: bool = False,
     ) -> ObjectInfo:
-        checksum = Checksum()
-        if key.endswith("/"):
-            raise InvalidRequest(f"{key} cannot be a file's name, because it ends in /.")
-        drafts.sweep_once(_path(key).parent)
-        with _writing(), disk.draft(_path(key)) as (path, file):
-            drafts.hold(file)
+        with closing(_NewFile(self, key, if_generation, unique=unique)) as file, _writing():
             if isinstance(data, _FileDownload):  # A copy is open to nobody that its source is closed to.
-                path.chmod(stat.S_IMODE(path.stat().st_mode) & (data.mode | 0o600))
+                file.path.chmod(stat.S_IMODE(file.path.stat().st_mode) & (data.mode | 0o600))
             if if_generation != ABSENT:
                 with suppress(FileNotFoundError):  # A private file stays private, also while it is written.
-                    path.chmod(stat.S_IMODE(os.stat(key).st_mode))
+                    file.path.chmod(stat.S_IMODE(os.stat(key).st_mode))
             for chunk in [data] if isinstance(data, bytes) else iter(lambda: data.read(CHUNK_BYTES), b""):
                 deadline.check()
-                checksum.update(chunk)
                 file.write(chunk)
-            file.flush()
-            # The file system's own clock may tick too slowly to tell two writes that reuse an inode apart.
-            os.utime(file.fileno(), ns=(time.time_ns(),) * 2)
-            disk.sync_file(file)
-            try:
-                self._rename(path, key, if_generation)
-            except AlreadyExists:
-                if not (unique and holds(self, found := self.stat(key), file.tell(), lambda: str(checksum))):
-                    raise
-                return found
-            return replace(_describe(key, os.fstat(file.fileno())), crc32c=str(checksum))
+            return file.finish()
+
+    def create(self, key: str, attributes: Attributes, budget: MemoryBudget) -> Unfinished:
+        return _NewFile(self, key, ABSENT, unique=True)
 
     def delete(self, key: str, *, if_generation: int) -> None:
         path = _path(key)
@@ -143,7 +132,7 @@ class FolderStore(Store):
             if _generation(os.fstat(file.fileno())) != source.generation:
                 raise NotFound(f"{source.key} has changed since it was seen, so it was not moved.")
             try:
-                self._rename_locked(origin, key, if_generation)
+                _rename(origin, key, if_generation)
             except OSError as error:
                 if error.errno == errno.EXDEV:
                     raise CannotMove from None
@@ -151,24 +140,68 @@ class FolderStore(Store):
             disk.sync_folder(origin.parent)
             return _describe(key, os.fstat(file.fileno()))
 
-    def _rename(self, path: Path, key: str, if_generation: int) -> None:
-        with _locked(*([] if if_generation == ABSENT else [path.parent])):
-            self._rename_locked(path, key, if_generation)
 
-    def _rename_locked(self, path: Path, key: str, if_generation: int) -> None:
-        target = _path(key)
-        if if_generation == ABSENT:
+class _NewFile:
+    """A hidden draft beside its name."""
+
+    def __init__(self, store: FolderStore, key: str, if_generation: int, *, unique: bool) -> None:
+        if key.endswith("/"):
+            raise InvalidRequest(f"{key} cannot be a file's name, because it ends in /.")
+        self._store, self._key, self._if_generation, self._is_unique = store, key, if_generation, unique
+        self._checksum = Checksum()
+        self._draft = ExitStack()
+        drafts.sweep_once(_path(key).parent)
+        with _writing():
+            self.path, self._file = self._draft.enter_context(disk.draft(_path(key)))
+        drafts.hold(self._file)
+
+    def write(self, data: bytes | memoryview) -> int:
+        self._checksum.update(bytes(data))
+        with _writing():
+            return self._file.write(data)
+
+    def tell(self) -> int:
+        return self._file.tell()
+
+    def flush(self) -> None:
+        pass
+
+    def finish(self) -> ObjectInfo:
+        file, key, store = self._file, self._key, self._store
+        with _writing():
+            file.flush()
+            # The file system's own clock may tick too slowly to tell two writes that reuse an inode apart.
+            os.utime(file.fileno(), ns=(time.time_ns(),) * 2)
+            disk.sync_file(file)
             try:
-                disk.rename_if_free(path, target)
-            except FileExistsError:
-                if not target.is_file():
-                    raise InvalidRequest(f"{key} is a folder or a special file. Choose another name.") from None
-                raise AlreadyExists(f"{key} already exists.") from None
-        elif (found := find(self, key)) and found.generation == if_generation:
-            path.replace(target)
-        else:
-            raise PreconditionFailed(f"{key} has changed since it was seen, so it was not replaced.")
-        disk.sync_folder(target.parent)
+                with _locked(*([] if self._if_generation == ABSENT else [self.path.parent])):
+                    _rename(self.path, key, self._if_generation)
+            except AlreadyExists:
+                if self._is_unique and holds(store, found := store.stat(key), file.tell(), lambda: str(self._checksum)):
+                    return found
+                raise
+            return replace(_describe(key, os.fstat(file.fileno())), crc32c=str(self._checksum))
+
+    def close(self) -> None:
+        with suppress(OSError):  # Closing writes what is buffered, which only a dropped file has.
+            self._draft.close()
+
+
+def _rename(path: Path, key: str, if_generation: int) -> None:
+    """Replacing needs the folder's lock."""
+    target = _path(key)
+    if if_generation == ABSENT:
+        try:
+            disk.rename_if_free(path, target)
+        except FileExistsError:
+            if not target.is_file():
+                raise InvalidRequest(f"{key} is a folder or a special file. Choose another name.") from None
+            raise AlreadyExists(f"{key} already exists.") from None
+    elif (found := find(FolderStore(), key)) and found.generation == if_generation:
+        path.replace(target)
+    else:
+        raise PreconditionFailed(f"{key} has changed since it was seen, so it was not replaced.")
+    disk.sync_folder(target.parent)
 
 
 class _FileDownload(Download):
