@@ -10,20 +10,24 @@ from bucketline.extract.options import ReadingOptions
 from bucketline.extract.reader import Reader
 
 CELLS = st.text('"",\n\rab ', max_size=5) | st.text("ab,\n", max_size=3).map('"{}"'.format)
-READER = Reader(ReadingOptions(format="csv", delimiter=",", skip_lines=0))
+LINES = st.tuples(CELLS, CELLS).map(",".join) | st.sampled_from(["", ",", '"",""', "1,2"])
 
 
-def after_padding(rows, padding):
+def after_padding(rows, padding, **options):
+    """Each record with its line, counted from the end of the padding."""
     text = "x,y\n" + "1,2\n" * padding + rows
+    reader = Reader(ReadingOptions(format="csv", delimiter=",", skip_lines=0, **options))
     try:
-        return b"".join(batch.to_ndjson() for batch in READER.read(io.BytesIO(text.encode()), "a.csv")).split(b"\n")[
-            padding:
-        ]
+        batches = list(reader.read(io.BytesIO(text.encode()), "a.csv"))
     except BadData:
         return "refused"
+    records = b"".join(batch.to_ndjson() for batch in batches).split(b"\n")[:-1]
+    lines = [line - padding for batch in batches for line in batch.rows]
+    return list(zip(lines, records, strict=True))[padding:]
 
 
-@settings(max_examples=500, derandomize=True, deadline=None, database=None)
-@given(st.lists(st.tuples(CELLS, CELLS).map(",".join), min_size=1, max_size=3).map("\n".join))
-def test_odd_quotes_read_alike_in_large_and_small_files(rows):
-    assert after_padding(rows, 3000) == after_padding(rows, 200)
+@settings(max_examples=600, derandomize=True, deadline=None, database=None)
+@given(st.lists(LINES, min_size=1, max_size=4), st.sampled_from(["\n", "\r\n", "\r"]), st.booleans())
+def test_odd_quotes_and_empty_lines_read_alike_in_large_and_small_files(lines, end, is_strict):
+    rows = end.join(lines)
+    assert after_padding(rows, 3000, strict_csv=is_strict) == after_padding(rows, 200, strict_csv=is_strict)

@@ -10,6 +10,7 @@ from bucketline.formats.base import InputFile
 from bucketline.formats.content import CHUNK, Content
 from bucketline.formats.limits import check_record_size
 
+_USUAL_LINE = 4 << 10
 _WIDE_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 
 
@@ -112,7 +113,8 @@ class Lines:
         if held >= size and not self._stuck:
             return
         more = self._stream.read(wanted)
-        self._window += more
+        # A window that ends with a line is passed on whole, which saves copying it.
+        self._window = b"".join([self._window, more, self._stream.readline(min(wanted, _USUAL_LINE))])
         if len(more) < wanted:
             self.ended = True
             # Old Windows tools end a file with Ctrl-Z.

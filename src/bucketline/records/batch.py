@@ -44,7 +44,7 @@ class TableBatch:
     def __len__(self) -> int:
         return len(self.rows)
 
-    @property
+    @cached_property
     def nbytes(self) -> int:
         return int(self.table.nbytes)
 
@@ -76,7 +76,7 @@ class TextRows(TableBatch):
 
         return text_table(self._names, self._cells)
 
-    @property
+    @cached_property
     def nbytes(self) -> int:
         return sum(len("".join(row)) + 4 * len(row) for row in self._cells)
 

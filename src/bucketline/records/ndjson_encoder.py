@@ -1,12 +1,11 @@
 """Arrow tables as NDJSON."""
 
-from array import array
 from functools import lru_cache
 
 import msgspec
 import pyarrow as pa
 
-from bucketline.records.arrow.number_arrays import viewed
+from bucketline.records.arrow.number_arrays import packed, viewed
 from bucketline.records.arrow.text_columns import text_array, text_bytes, text_scalar
 
 # Below this many cells, Python objects are quicker than calls into Arrow's kernels.
@@ -66,13 +65,15 @@ def _interleaved(literals: pa.Array, columns: list[pa.Array]) -> memoryview:
 @lru_cache(8)
 def _order(width: int, stride: int) -> pa.Array:
     """Where each piece of `stride` rows is, among the literals and the columns that follow them at that stride."""
-    step = 2 * width + 1
-    row = array("i", [place // 2 for place in range(step)])
-    order = row * stride
-    for column in range(width):
-        start = width + 1 + column * stride
-        order[2 * column + 1 :: step] = array("i", range(start, start + stride))
-    return viewed(order, pa.int32())
+    import pyarrow.compute as pc
+
+    places = range(2 * width + 1)
+    order = packed("i", (width + 1 + at // 2 * stride if at % 2 else at // 2 for at in places), pa.int32())
+    shift = packed("i", (at % 2 for at in places), pa.int32())
+    for _ in range(stride.bit_length() - 1):  # The next rows take the same literals, and values further down.
+        order = pa.concat_arrays([order, pc.add(order, shift)])
+        shift = pa.concat_arrays([pc.add(shift, shift)] * 2)
+    return order
 
 
 def _needs_escapes(column: pa.Array) -> bool:

@@ -15,7 +15,7 @@ from pyarrow import csv
 from bucketline.formats.delimited import Dialect
 from bucketline.formats.lines import count_lines, last_line_end
 from bucketline.formats.options import DOUBLE, NONE, SPACES
-from bucketline.records.arrow.number_arrays import scalar, viewed
+from bucketline.records.arrow.spelling import may_hold
 from bucketline.records.arrow.text_columns import holds_text, one_value, text_scalar
 from bucketline.records.batch import TableBatch
 
@@ -39,44 +39,46 @@ def read_block(block: bytes, dialect: Dialect, width: int, line: int, *, final: 
     if marks and is_strict and not _well_quoted(block, delimiter, '"'):
         return None
     if len(delimiter.encode()) == 1:
-        read = _read(block, delimiter, width, line, final=final, is_quoted=bool(marks))
+        read = _read(block, delimiter, width, line, final=final, is_quoted=bool(marks), is_strict=is_strict)
     elif _STAND_IN.encode() in block:
         return None
     else:
         plain = block.replace(delimiter.encode(), delimiter[0].encode()) if dialect.is_spaced else block
         if delimiter != NONE:
             plain = plain.replace((delimiter[0] if dialect.is_spaced else delimiter).encode(), _STAND_IN.encode())
-        read = _read(plain, _STAND_IN, width, line, final=final, is_quoted=False)
+        read = _read(plain, _STAND_IN, width, line, final=final, is_quoted=False, is_strict=is_strict)
         read = read and read._replace(size=len(block))
     if not read or is_strict or width == 1 or not read.batch:
         return read
     return read._replace(batch=_without_empty_rows(read.batch))
 
 
-def _read(block: bytes, delimiter: str, width: int, line: int, *, final: bool, is_quoted: bool) -> Read | None:
-    table, lines = None, _count_lines(block)
-    trusted = not is_quoted
-    if not trusted and _quotes_close_cleanly(block, delimiter):
-        table = _parse(block, delimiter, width, is_quoted)
-        trusted = table is not None and len(table) == lines  # Then no cell spans lines.
-    if not trusted and not _well_quoted(block, delimiter):
-        block = b"" if final else _before_open_quote(block)
+def _read(
+    block: bytes, delimiter: str, width: int, line: int, *, final: bool, is_quoted: bool, is_strict: bool
+) -> Read | None:
+    """Mostly each line gives a row, so that nothing need be counted. Empty rows are left for the caller to drop."""
+    table, skips_blanks = None, is_strict and width > 1
+    if not is_quoted or _quotes_close_cleanly(block, delimiter):
+        table = _parse(block, delimiter, width, is_quoted, skips_blanks=skips_blanks)
+    if table is not None and not skips_blanks and not (is_quoted and _has_line_end(table)):
+        return Read(TableBatch(table, range(line, line + len(table))), len(block), len(table))
+    if is_quoted and not _well_quoted(block, delimiter):
+        block, table = b"" if final else _before_open_quote(block), None
         if not block or not _well_quoted(block, delimiter):
             return None
-        table, lines = None, count_lines(block)
-    if table is None and (table := _parse(block, delimiter, width, is_quoted)) is None:
+    if table is None and is_quoted:
+        table = _parse(block, delimiter, width, is_quoted, skips_blanks=skips_blanks)
+    if table is None:
         return None
+    lines = count_lines(block)
     rows: Sequence[int] = range(line, line + lines)
     if lines != len(table):
-        rows = _first_lines(block, line, delimiter.encode(), width, is_quoted)
+        rows = _first_lines(block, line, delimiter.encode(), width, is_quoted, skips_blanks=skips_blanks)
     return Read(TableBatch(table, rows), len(block), lines) if len(rows) == len(table) else None
 
 
-def _count_lines(block: bytes) -> int:
-    """As `count_lines`, but sooner, and with the GIL released."""
-    if b"\r" in block:
-        return count_lines(block)
-    return int(pc.equal(viewed(block, pa.uint8()), scalar(ord("\n"), pa.uint8())).true_count)
+def _has_line_end(table: pa.Table) -> bool:
+    return any(may_hold(chunk, b"\r\n") for column in table.columns for chunk in column.chunks)
 
 
 def named(table: pa.Table, names: list[str]) -> pa.Table | None:
@@ -134,14 +136,17 @@ def _before_open_quote(block: bytes) -> bytes:
     return b""
 
 
-def _parse(block: bytes, delimiter: str, width: int, is_quoted: bool) -> pa.Table | None:
+def _parse(block: bytes, delimiter: str, width: int, is_quoted: bool, *, skips_blanks: bool) -> pa.Table | None:
     names = list(map(str, range(width)))
     try:
         return csv.read_csv(
             pa.BufferReader(block),
             csv.ReadOptions(column_names=names, use_threads=False, block_size=len(block) + 1),
             csv.ParseOptions(
-                delimiter=delimiter, quote_char=is_quoted and '"', newlines_in_values=True, ignore_empty_lines=width > 1
+                delimiter=delimiter,
+                quote_char=is_quoted and '"',
+                newlines_in_values=True,
+                ignore_empty_lines=skips_blanks,
             ),
             csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
         )
@@ -149,14 +154,16 @@ def _parse(block: bytes, delimiter: str, width: int, is_quoted: bool) -> pa.Tabl
         return None
 
 
-def _first_lines(block: bytes, first: int, delimiter: bytes, width: int, is_quoted: bool) -> Sequence[int]:
+def _first_lines(
+    block: bytes, first: int, delimiter: bytes, width: int, is_quoted: bool, *, skips_blanks: bool
+) -> Sequence[int]:
     """The line on which each record starts, where some lines are blank or inside quotes.
 
     Empty if a quote closes on a line that could be a row of its own, like all since the one that opened it.
     """
     starts, quoted, are_rows = [], 0, False
     for number, line in enumerate(block.splitlines(), first):
-        if not quoted and (line or width == 1):
+        if not quoted and (line or not skips_blanks):
             starts.append(number)
             are_rows = width > 1
         was_quoted, quoted = quoted, quoted ^ (is_quoted & line.count(b'"'))

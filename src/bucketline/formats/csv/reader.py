@@ -82,7 +82,7 @@ class _Table:
         """Larger for wide tables, which cost per column, and smaller where long names swell the NDJSON."""
         width = len(self._names)
         swelling = 1 + sum(map(len, self._names)) // (width * 16)
-        size = min(CHUNK + (width << 10), 4 * CHUNK) // swelling
+        size = min(2 * CHUNK + (width << 10), 4 * CHUNK) // swelling
         return max(min(size, self._options.max_record_size // 4), 1 << 10)
 
     def _by_arrow(self, block: bytes) -> Part | None:
