@@ -34,6 +34,7 @@ ODD_VALUES = r"""
     -0 -0.0 -0.00 0e9999 1e3 1E-7 1e400 1e-400 1.0 1.50 1.505 7 0.1234567890123456789 1234567890123456789012e-20
     9007199254740993 9223372036854775807 9223372036854775808 123456789012345.6 99999999999999.99 1.00000000000000000001
     100000000000000000000000000000000000000 "1.5" "1.50" "" "x" "\ud800" "\udc00" "\u0000" "\x" NaN Infinity -Inf 01 1.
+    12e3 12E+3 -0e+1 -5 5E-3 12345678901234567e1 12345678901234567e-5 1.2345678901234567e3 1.2345678901234567E+3
     0x10 true nul null [] [null] [[1]] [1,"a"] {} {"new":null} {"p":1,"p":2} {"p":null,"p":1}
 """.split()  # noqa: SIM905
 ODD_LINES = [
@@ -149,8 +150,10 @@ def test_untidy_files_load_as_by_the_exact_path(seeds, tmp_path, monkeypatch, pa
 @pytest.mark.parametrize("kind", [pa.int64(), pa.float64(), pa.decimal128(38, 2)], ids=str)
 def test_a_parsed_number_has_its_value_and_tells_what_its_text_would(kind):
     parser, taken = JsonParser({"v": kind}), 0
+    earlier = numbers.Numbers()
     if kind == pa.float64():
-        parser.note_spellings(parser.parse(b'{"v":1.5}\n{"v":1.25}\n', 2))
+        parser.note_spellings(first := parser.parse(b'{"v":1.5}\n{"v":1.25}\n', 2))
+        earlier = first.numbers["v",]
     chance = random.Random(1)
     fractions = [
         f"{chance.randrange(10 ** chance.randrange(12))}.{chance.randrange(10**size):0{size}}"
@@ -162,10 +165,12 @@ def test_a_parsed_number_has_its_value_and_tells_what_its_text_would(kind):
             found, exact = parsed.numbers["v",], numbers._described(pa.array([text]))
             assert float(parsed.table["v"][0].as_py()) == float(text)
             assert exact.fit(kind), text
-            for name in ("digits", "places", "are_int64", "are_floats", "are_decimals"):
-                assert getattr(found, name) == getattr(exact, name), (text, name)
             if found.spelled_places:
                 assert (found.spelled_places, found.are_padded) == (exact.spelled_places, exact.are_padded), text
+            found.merge(earlier)
+            exact.merge(earlier)
+            for name in ("digits", "places", "are_int64", "are_floats", "are_decimals"):
+                assert getattr(found, name) == getattr(exact, name), (text, name)
     assert taken >= 4
 
 

@@ -23,7 +23,8 @@ MOST_CELLS = 2 << 20
 
 # Each starts with a fixed character, which makes the search ten times as fast. A match inside a string costs only time.
 _END = r"[\s,\]}]"
-_EXPONENTS = (f"e[-+]?[0-9]+{_END}", f"E[-+]?[0-9]+{_END}")
+_NEGATIVE = f"-[0-9]+{_END}"
+_NEGATIVE_EXPONENTS = (f"e{_NEGATIVE}", f"E{_NEGATIVE}")
 _SHARED_LINE = r"\}[ \t]*[^\s,\]}]"
 
 
@@ -46,7 +47,7 @@ class JsonParser:
         self._schema = pa.schema(_as_parsed(record))
         self._fractions = {place: kind for place, kind in self.places.items() if is_fraction(kind)}
         self._texts = FractionTexts(record)
-        self._spellings: dict[Place, set[int | None]] = {place: set() for place in self._fractions}
+        self._accepted = {place: Numbers() for place in self._fractions}
 
     def parse(self, text: bytes, count: int) -> Parsed | None:
         """`count` lines of one object each. None if any is something else, or needs other types."""
@@ -71,20 +72,22 @@ class JsonParser:
 
     def note_spellings(self, parsed: Parsed) -> None:
         """Its records have been accepted. Once a column of floats has had two spellings, more decide nothing."""
-        for place, spellings in self._spellings.items():
-            spellings |= parsed.numbers[place].spelled_places
+        for place, numbers in self._accepted.items():
+            numbers.merge(parsed.numbers[place])
 
     def _short_floats(self, text: bytes, table: pa.Table) -> dict[Place, Numbers] | None:
         """From their values, which tell all about numbers of up to 15 digits. None if there may be others."""
         if not self._fractions or any(
-            kind != pa.float64() or len(self._spellings[place]) < 2 for place, kind in self._fractions.items()
+            kind != pa.float64() or len(self._accepted[place].spelled_places) < 2
+            for place, kind in self._fractions.items()
         ):
             return None
         floats = {place: _values_at(table, place) for place in self._fractions}
-        room = FLOAT_DIGITS - max(map(whole_digits, floats.values()))
-        if room < 0 or any(_finds(text, each) for each in (rf"\.[0-9]{{{room + 1},}}{_END}", *_EXPONENTS)):
+        digits = {place: whole_digits(values) for place, values in floats.items()}
+        room = FLOAT_DIGITS - max(digits.values())
+        if room < 0 or _may_have_more_places(text, room):
             return None
-        return {place: short_floats(values) for place, values in floats.items()}
+        return {place: short_floats(floats[place], digits[place], self._accepted[place].places) for place in floats}
 
     def _spelled_fractions(self, text: bytes) -> dict[Place, Numbers]:
         numbers = {place: Numbers() for place in self._fractions}
@@ -112,6 +115,13 @@ def _is_sparse(text: bytes, width: int) -> bool:
 
 def _finds(text: bytes, pattern: str) -> bool:
     return bool(pc.match_substring_regex(one_value(text), pattern).true_count)
+
+
+def _may_have_more_places(text: bytes, places: int) -> bool:
+    """A number like 12e3 has none. Text is full of the letter e, so that is searched for last."""
+    if _finds(text, rf"\.(?:[0-9]{{{places + 1},}}|[0-9]+[eE][-+]?[0-9]+){_END}"):
+        return True
+    return _finds(text, _NEGATIVE) and any(_finds(text, each) for each in _NEGATIVE_EXPONENTS)
 
 
 def _are_whole(text: bytes, count: int) -> bool:

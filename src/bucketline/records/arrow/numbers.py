@@ -31,6 +31,7 @@ def is_number(kind: pa.DataType) -> bool:
 def written_out(texts: pa.Array) -> pa.Array:
     """Each number without an exponent or trailing zeros. Other text stays, as does an absurd exponent."""
     if pc.match_substring(pc.ascii_lower(texts), "e").true_count:
+        texts = pc.replace_substring_regex(texts, r"^-?0[eE]\+?[0-9]+$", "0")
         scientific = matches(texts, rf"-?(0|[1-9][0-9]*)(\.[0-9]+)?[eE][-+]?0*[0-9]{{1,{_LONGEST_EXPONENT}}}")
         plain = [f"{Decimal(text):f}" for text in texts.filter(scientific).to_pylist()]
         texts = pc.replace_with_mask(texts, scientific.fill_null(False), pa.array(plain, STRING))
@@ -157,11 +158,14 @@ def whole_digits(floats: pa.ChunkedArray) -> int:
     return len(f"{int(pc.max(pc.abs(floats)).as_py() or 0)}".lstrip("0"))
 
 
-def short_floats(floats: pa.ChunkedArray) -> Numbers:
-    """All but the spelling of numbers that were written with at most FLOAT_DIGITS digits."""
-    places = next(each for each in range(FLOAT_DIGITS + 1) if _are_rounded(floats, 10.0**each))
-    if places:
-        return Numbers(whole_digits(floats), places, are_int64=False)
+def short_floats(floats: pa.ChunkedArray, digits: int, known_places: int) -> Numbers:
+    """All but the spelling of numbers that were written with at most FLOAT_DIGITS digits, `digits` before the point.
+
+    Their column has had `known_places`, so fewer are not looked for.
+    """
+    tried = range(min(known_places, FLOAT_DIGITS - digits), FLOAT_DIGITS + 1)
+    if places := next(each for each in tried if _are_rounded(floats, 10.0**each)):
+        return Numbers(digits, places, are_int64=False)
     found = Numbers()
     found.observe_integers(floats.cast(pa.int64()))
     return replace(found, spelled_places=set())
