@@ -1,8 +1,10 @@
 """Writes tables as one Parquet file, a row group at a time."""
 
+from collections.abc import Iterator
 from typing import IO
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from bucketline.core import deadline
@@ -10,6 +12,8 @@ from bucketline.records.batch import Batch, TableBatch
 
 _ROW_GROUP_BYTES = 32 << 20
 _ROW_GROUP_ROWS = 1 << 20
+_ENOUGH_ROWS = 1 << 16
+"""With so many, half the bytes make a group. Nothing else is written while one is encoded, so shorter is sooner."""
 # A column that outgrows this has mostly distinct values, and hashing more of them is wasted work.
 _DICTIONARY_BYTES = 256 << 10
 _SAMPLE_ROWS = 2048
@@ -48,7 +52,8 @@ class ParquetEncoder:
         self._bytes += table.get_total_buffer_size() + _CHUNK_BYTES * sum(each.num_chunks - 1 for each in table.columns)
         self._rows += table.num_rows
         size = batch.nbytes
-        if self._bytes >= _ROW_GROUP_BYTES or self._rows >= _ROW_GROUP_ROWS or size > len(batch) * _HUGE_ROW_BYTES:
+        most_bytes = _ROW_GROUP_BYTES // 2 if self._rows >= _ENOUGH_ROWS else _ROW_GROUP_BYTES
+        if self._bytes >= most_bytes or self._rows >= _ROW_GROUP_ROWS or size > len(batch) * _HUGE_ROW_BYTES:
             self._flush()
         elif len(self._recent) == _TABLES_PER_MERGE:
             # Each tiny table costs far more memory than its values do.
@@ -78,14 +83,27 @@ class ParquetEncoder:
 
 def _repeating_columns(table: pa.Table) -> list[str] | bool:
     """Those that gain by a dictionary. For one of ids, it costs a third more time and makes the file larger."""
-    if len(table) < _SAMPLE_ROWS or not all(map(_is_flat, table.schema.types)):
+    if len(table) < _SAMPLE_ROWS:
         return True
     sample = zip(table.column_names, table[:_SAMPLE_ROWS].columns, strict=True)
-    return [name for name, column in sample if len(column.unique()) < _DISTINCT_SHARE * _SAMPLE_ROWS]
+    leaves = {path: values for name, column in sample for path, values in _leaves(name, column)}
+    if not all(_is_flat(values.type) for values in leaves.values()):
+        return True
+    return [path for path, values in leaves.items() if len(values.unique()) <= _DISTINCT_SHARE * len(values)]
+
+
+def _leaves(path: str, values: pa.ChunkedArray) -> Iterator[tuple[str, pa.ChunkedArray]]:
+    """Each with its path, as Parquet spells it."""
+    if pa.types.is_struct(values.type):
+        for field, member in zip(values.type, values.flatten(), strict=True):
+            yield from _leaves(f"{path}.{field.name}", member)
+    elif pa.types.is_list(values.type):
+        yield from _leaves(f"{path}.list.element", pc.list_flatten(values))
+    else:
+        yield path, values
 
 
 def _is_flat(kind: pa.DataType) -> bool:
-    """The leaves of a nested column would have to be named one by one."""
     return bool(pa.types.is_string(kind) or pa.types.is_primitive(kind) or pa.types.is_decimal128(kind))
 
 
