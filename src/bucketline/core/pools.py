@@ -1,5 +1,6 @@
 """Bounded thread pools whose tasks share the caller's deadline and never outlive the caller's block."""
 
+import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -17,6 +18,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 R = TypeVar("R")
 
+CORES = os.cpu_count() or 1
 _DEEPEST = 32
 
 
@@ -100,13 +102,16 @@ class Pool:
 
 @contextmanager
 def read_ahead(items: Iterator[T], depth: Callable[[T], int] = lambda item: 1) -> Iterator[Iterator[T]]:
-    """`items`, with more being made on another thread while the caller uses one. `depth` says how many more."""
+    """`items`, with more being made on another thread while the caller uses one. `depth` says how many more.
+
+    While it says none, the caller's own thread makes them.
+    """
     with Pool(1, backlog=_DEEPEST) as pool:
 
         def drawn() -> Iterator[T]:
-            coming = deque([pool.submit(list, islice(items, 1))])
-            while made := coming.popleft().result():
-                while len(coming) < max(1, min(depth(made[0]), _DEEPEST)):
+            coming: deque[Future[list[T]]] = deque()
+            while made := coming.popleft().result() if coming else list(islice(items, 1)):
+                while len(coming) < min(depth(made[0]), _DEEPEST):
                     coming.append(pool.submit(list, islice(items, 1)))
                 yield made.pop()
 

@@ -2,7 +2,6 @@
 
 import io
 import logging
-import os
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
@@ -20,7 +19,7 @@ from bucketline.core.errors import (
     Unavailable,
     UsageError,
 )
-from bucketline.core.pools import Pool, read_ahead
+from bucketline.core.pools import CORES, Pool, read_ahead
 from bucketline.core.results import Failure
 from bucketline.core.retry import READS
 from bucketline.core.scratch import MemoryBudget
@@ -36,11 +35,11 @@ from bucketline.storage.streams import Checksum, Download
 
 ALWAYS_PREFETCHED_BYTES = 512 << 10
 PREFETCHED_BYTES = 4 << 20
-"""Files up to this size are fetched whole ahead of their turn, as far as PREFETCH_BUDGET goes."""
+"""Remote files up to this size are fetched whole ahead of their turn, as far as PREFETCH_BUDGET goes."""
 PREFETCH_BUDGET = 24 << 20
 FETCHERS = 64
 DOWNLOAD_AHEAD_BYTES = 8 << 20
-PARSERS = min(os.cpu_count() or 1, 3)
+PARSERS = min(CORES, 3)
 OUTAGE_FILES = 8
 """This many unavailable files in a row are an outage, not bad files."""
 
@@ -194,7 +193,8 @@ class _Extractor(Generic[WriterT]):
     budget: MemoryBudget = field(default_factory=lambda: MemoryBudget(PREFETCH_BUDGET))
 
     def prefetch(self, info: ObjectInfo, opened: Download | None) -> tuple[ObjectInfo, bytes | BucketlineError | None]:
-        if info.size > PREFETCHED_BYTES or not self.budget.take(_charge(info)):
+        largest = ALWAYS_PREFETCHED_BYTES if self.store.is_local else PREFETCHED_BYTES
+        if info.size > largest or not self.budget.take(_charge(info)):
             return info, None
         try:
             with _blaming_the_file():
@@ -241,8 +241,9 @@ class _Extractor(Generic[WriterT]):
             self.advance(size=download.position - reported)
             reported = download.position
 
+        ahead = 0 if self.store.is_local else DOWNLOAD_AHEAD_BYTES  # The kernel reads a file ahead by itself.
         try:
-            with read_ahead(download.chunks(), lambda chunk: DOWNLOAD_AHEAD_BYTES // len(chunk)) as chunks:
+            with read_ahead(download.chunks(), lambda chunk: ahead // len(chunk)) as chunks:
                 self._parse(file, _Chunks(chunks), report)
         except _FileFailed:
             with _blaming_the_file():  # Damage on the way looks like bad data until the checksum tells.

@@ -7,7 +7,7 @@ from itertools import chain, groupby, islice
 from typing import TYPE_CHECKING
 
 from bucketline.core.errors import BadData, InvalidRequest
-from bucketline.core.pools import read_ahead
+from bucketline.core.pools import CORES, read_ahead
 from bucketline.destinations.buffers import BadRows, WaitingBatches
 from bucketline.destinations.files.earlier_outputs import fields_of, undated
 from bucketline.destinations.files.folders import Folders
@@ -245,7 +245,8 @@ class LoadFile:
             self.outputs.discard()
 
     def _depth(self, batch: Batch) -> int:
-        return 1
+        """Once each core has a file, more threads only wait for each other."""
+        return int(len(self._load.streaming) < max(CORES, 2))
 
     def _take(self, batch: Batch) -> None:
         if waits := self._load.options.infer_types and isinstance(batch, TableBatch):

@@ -132,7 +132,7 @@ class _SchemaFile(LoadFile):
     def _depth(self, batch: Batch) -> int:
         """Parquet is encoded a row group at a time. With no other file to parse meanwhile, parse more of this one."""
         size = batch.nbytes * (2 if isinstance(batch, JsonBatch) else 1)  # It may come with its columns.
-        return READ_AHEAD_BYTES // max(size, 1) if len(self._load.streaming) == 1 else 1
+        return max(READ_AHEAD_BYTES // max(size, 1), 1) if len(self._load.streaming) == 1 else super()._depth(batch)
 
     def _take(self, batch: Batch) -> None:
         if (parsed := self._json.observe_parsed(batch)) is not None:
