@@ -3,7 +3,7 @@
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import copy_context
@@ -98,6 +98,24 @@ class Pool:
                 yield finished.get().result()
         for _ in range(unreported):
             yield finished.get().result()
+
+
+def made_ahead(
+    task: Callable[[T], R], items: Iterable[T], workers: int, *, backlog: int, is_quick: Callable[[T], bool]
+) -> Generator[R, None, None]:
+    """`Pool.in_order` for a generator, which any thread may draw from. Close it to end its threads."""
+
+    def results() -> Generator[list[R], None, None]:
+        with Pool(workers, backlog=backlog) as pool:
+            yield from ([result] for result in pool.in_order(task, items, is_quick=is_quick))
+
+    # The pool's deadline scope must not become that of whoever takes the results.
+    context, made = copy_context(), results()
+    try:
+        while result := context.run(next, made, []):
+            yield result.pop()
+    finally:
+        context.run(made.close)
 
 
 @contextmanager

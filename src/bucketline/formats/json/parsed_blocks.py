@@ -28,7 +28,7 @@ def blocks(source: InputFile) -> Iterator[JsonBlock]:
             block.parsed = parsing.result()
             yield block
 
-    # A Pool would tie its deadline to one thread, and a file's batches are drawn from several.
+    # Unlike `made_ahead`, this gives the blocks in hand before it raises the reader's error.
     with ThreadPoolExecutor(_THREADS, thread_name_prefix="bucketline") as threads:
         try:
             while text := lines.peek():

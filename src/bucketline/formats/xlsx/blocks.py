@@ -4,18 +4,16 @@ A block that is not in the plain spelling goes to the XML parser, and so does wh
 """
 
 import io
-import os
 import re
 import threading
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
-from contextvars import copy_context
 from typing import IO, TypeVar
 
 from lxml import etree
 
 from bucketline.core import deadline
-from bucketline.core.pools import Pool
+from bucketline.core.pools import CORES, made_ahead
 from bucketline.formats.options import ParsingOptions
 from bucketline.formats.xml.tree import Element, GrowingTree, Stream
 
@@ -24,7 +22,7 @@ T = TypeVar("T")
 FIRST_BLOCK = 128 << 10
 BLOCK = 1 << 20
 SMALLEST_BLOCK = 8 << 10  # The parser is done with less before Arrow has started.
-_THREADS = min(os.cpu_count() or 1, 3)
+_THREADS = min(CORES, 3)
 _AT_ONCE = threading.Semaphore(_THREADS)  # For all files together, since a block takes many times its size.
 _START = (
     rb"(?:\xef\xbb\xbf)?"
@@ -85,24 +83,11 @@ def children(
         except (ValueError, ArithmeticError, etree.XMLSyntaxError):
             return block
 
-    def attempts() -> Generator[T | bytes, None, None]:
-        with Pool(_THREADS, backlog=1) as pool:
-            yield from pool.in_order(attempt, blocks, is_quick=lambda block: len(block) < SMALLEST_BLOCK)
-
-    with closing(_in_own_context(attempts())) as results:
+    attempts = made_ahead(attempt, blocks, _THREADS, backlog=1, is_quick=lambda block: len(block) < SMALLEST_BLOCK)
+    with closing(attempts) as results:
         for result in results:
             if isinstance(result, bytes):
                 yield from GrowingTree(blocks.document(result), options).stream_children(parent)
             else:
                 yield result
     yield from GrowingTree(blocks, options).stream_children(parent)
-
-
-def _in_own_context(items: Generator[T, None, None]) -> Generator[T, None, None]:
-    """A pool's deadline scope must not become that of whoever takes the items."""
-    context = copy_context()
-    try:
-        while (item := context.run(next, items, None)) is not None:
-            yield item
-    finally:
-        context.run(items.close)
