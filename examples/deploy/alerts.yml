@@ -14,7 +14,7 @@ groups:
         for: 15m
         labels: {severity: critical}
         annotations:
-          summary: Rounds or deliveries keep failing. The log has the cause.
+          summary: Rounds, deliveries or notifications keep failing. The log has the cause.
 
       # This also catches a cron job that has stopped running, and a `write` whose input has dried up.
       - alert: BucketlineNoRecentSuccess

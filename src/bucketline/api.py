@@ -1326,7 +1326,7 @@ def reset(
         yes: Do it. Without this, only show what would be forgotten.
         credentials: A credentials file. Without one, Application Default Credentials are used.
         table: The table, as NAME or SCHEMA.NAME, if dest is a database.
-        undone: Forget the loads that restoring a Delta table has undone.
+        undone: Forget the loads that a Delta table has lost, as by a restore.
         dest_options: The settings of a destination that another package adds.
         state: A folder for the ledger, in place of the destination.
         connection: The connection that plain keys are in.

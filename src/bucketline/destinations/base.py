@@ -138,7 +138,7 @@ class Destination(ABC, Generic[OptionsT, StagedT]):
         """Raise UsageError if it seems to hold loads that its ledger, which is empty, does not know of."""
 
     def check_contents(self) -> None:
-        """Warn if what its ledger has recorded is plainly no longer there."""
+        """Warn, or raise StateError, if what its ledger has recorded is no longer there."""
 
     def undone(self) -> Undone | None:
         """If it has been restored to an earlier version, the event that brings its ledger back with it."""

@@ -12,7 +12,7 @@ from bucketline.destinations.bigquery.options import ClusteringOptions
 from bucketline.destinations.files.options import FilesOptions, StateOptions
 from bucketline.destinations.options import LoadOptions
 from bucketline.destinations.registry import destination_class
-from bucketline.destinations.sql.options import TableOptions
+from bucketline.destinations.tables.options import TableOptions
 from bucketline.extract.expectations import ExpectationOptions, ScheduleExpectation
 from bucketline.extract.options import ReadingOptions
 from bucketline.formats.options import ParsingOptions
@@ -257,7 +257,7 @@ class ResetOptions(LedgerOptions):
     dest: Place = Field(kw_only=False, description="The destination as given to ingest.")
     file: Place | None = Field(default=None, kw_only=False, description="The source file to forget, or a pattern.")
     all: Annotated[bool, COMMON] = Field(default=False, description="Forget every file.")
-    undone: bool = Field(default=False, description="Forget the loads that restoring a Delta table has undone.")
+    undone: bool = Field(default=False, description="Forget the loads that a Delta table has lost, as by a restore.")
     delete_rows: Annotated[bool, COMMON] = Field(
         default=False, description="Also delete the rows whose _source_file names those files, in the same commit."
     )

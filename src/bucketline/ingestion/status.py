@@ -95,7 +95,10 @@ def status(options: StatusOptions) -> StatusResult:
     if options.check and not state.last:
         raise NotFound(f"Nothing is recorded for {state.destination}. Name it, and any --state, as for ingest.")
     if undone := destination.undone():
-        log.warning("%s was restored to an earlier version. Run `reset --undone` before ingest.", destination.name)
+        log.warning(
+            "%s was restored, dropped or made anew, and has lost loads. Run `reset --undone` before ingest.",
+            destination.name,
+        )
         state.undo(undone)
     if moved := destination.own_move():
         state.move(moved)
