@@ -28,6 +28,7 @@ CONDITIONS = {
     "late-kill": Condition(_SINKS, 0.15),
     "sigterm": Condition(_SINKS, 0.15),
     "sighup": Condition(_SINKS, 0.15),
+    "spilled-ledger": Condition((*_INGESTS, "replace", "notified", "pipeline"), 0.25),
 }
 
 

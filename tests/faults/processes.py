@@ -20,6 +20,7 @@ PRODUCT = "BUCKETLINE_FAULTS_PRODUCT"
 """The variable that gives the fork server another checkout's `src`. The emulator is always this checkout's."""
 SIZE_LIMIT_MET = "[a write met the limit on a file's size]\n"
 KILLED_AT_FILE = "[killed before it touched a file]\n"
+SPILLED = "[the ledger's files went to a temporary database]\n"
 KILLED = -signal.SIGKILL
 
 _FILE_EVENTS = ("open", "os.mkdir", "os.rename", "os.link", "os.remove", "os.rmdir")
@@ -43,6 +44,8 @@ class Launch:
     """The size past which no file can grow, until a moment after the first one has tried."""
     dies_at_file: int | None = None
     """It gets SIGKILL once it has opened, made, renamed or removed something in the project this often."""
+    spills_ledger: bool = False
+    """It holds one loaded file in memory, and so treats a short ledger as it would one of many thousands."""
     variables: dict[str, str] = field(default_factory=dict)
 
 
@@ -108,6 +111,8 @@ def _run(launch: Launch, output: Connection) -> None:
         _limit_file_size(launch.size_limit)
     if launch.dies_at_file is not None:
         _die_at_file(launch.dies_at_file, str(launch.project))
+    if launch.spills_ledger:
+        _spill_ledger()
     sys.exit(program.main(launch.words))
 
 
@@ -123,6 +128,15 @@ def _limit_file_size(size: int) -> None:
 
     signal.signal(signal.SIGXFSZ, met)
     resource.setrlimit(resource.RLIMIT_FSIZE, (size, roomy[1]))
+
+
+def _spill_ledger() -> None:
+    def watch(event: str, arguments: tuple[object, ...]) -> None:
+        if event == "sqlite3.connect" and not arguments[0]:
+            os.write(2, SPILLED.encode())
+
+    vars(import_module("bucketline.ledger.loaded_files")).update(IN_MEMORY=1)
+    sys.addaudithook(watch)
 
 
 def _die_at_file(moment: int, project: str) -> None:

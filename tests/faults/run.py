@@ -20,7 +20,7 @@ from tests.faults.lake import IngestToLake
 from tests.faults.notified import NotifiedIngest
 from tests.faults.objects import Compose, Move
 from tests.faults.pipeline import Pipeline
-from tests.faults.processes import KILLED, KILLED_AT_FILE, SIZE_LIMIT_MET, Launch, Process
+from tests.faults.processes import KILLED, KILLED_AT_FILE, SIZE_LIMIT_MET, SPILLED, Launch, Process
 from tests.faults.replace import ReplaceInLake
 from tests.faults.sinks import ENDINGS, UNDELIVERED, Batches, Messages
 from tests.faults.storm import Storm, Straggler
@@ -175,6 +175,7 @@ class _Run:
             launches = [job.launch(self._disk(), calm=calm) for _ in range(count)]
             for launch in launches:
                 launch.words += self._access
+                launch.spills_ledger = "spilled-ledger" in job.world.conditions
                 if not calm:
                     self._hinder(launch, storm)
                 job.adapt(launch)
@@ -259,6 +260,7 @@ class _Run:
         for process in processes:
             hits["writes past a limit on file size"] += SIZE_LIMIT_MET in process.output
             hits["kills between two steps on local files"] += KILLED_AT_FILE in process.output
+            hits["processes whose ledger spilled"] += SPILLED in process.output
             story.append(f"$ bucketline {' '.join(process.launch.words)}\n{process.output}exit code {process.code}")
             if process.code == 2:
                 self._note([Finding("refused", process.output[-300:].strip())])

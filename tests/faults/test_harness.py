@@ -70,6 +70,7 @@ def assert_strikes_harmlessly(job, condition, count):
         ("ingest", "temporary-names", "runs past a file under a temporary name"),
         ("ingest", "touched-files", "loaded files touched"),
         ("ingest", "moved-project", "project folders moved after a load"),
+        ("ingest", "spilled-ledger", "processes whose ledger spilled"),
         ("write", "late-kill", "kills seconds after a line was read"),
         ("write", "sigterm", "SIGTERMs in mid-stream"),
         ("write", "sighup", "SIGHUPs in mid-stream"),
