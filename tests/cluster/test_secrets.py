@@ -105,7 +105,7 @@ def pgp():
 
         def gpg(*words, data=b""):
             command = ["gpg", "--homedir", home, "--batch", "--pinentry-mode", "loopback", "--passphrase", PASSPHRASE]
-            return subprocess.run([*command, *words], input=data, capture_output=True, check=True).stdout
+            return subprocess.run([*command, *words], input=data, stdout=subprocess.PIPE, check=True).stdout
 
         try:
             with open(f"{home}/gpg-agent.conf", "w") as settings:

@@ -36,7 +36,7 @@ class Sender:
     def gpg(self, *arguments, data=b"", passphrase=PASSPHRASE):
         command = ["gpg", "--homedir", self.home, "--batch", "--pinentry-mode", "loopback"]
         command += ["--passphrase", passphrase, *arguments]
-        return subprocess.run(command, input=data, capture_output=True, check=True).stdout
+        return subprocess.run(command, input=data, stdout=subprocess.PIPE, check=True).stdout
 
     def encrypt(self, data, *arguments, to="bo@"):
         return self.gpg("--encrypt", "--recipient", to, *arguments, data=data)

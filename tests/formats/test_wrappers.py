@@ -145,7 +145,7 @@ def test_an_error_at_the_end_of_the_stream_comes_out_unchanged(data, error):
 
 def test_reading_stops_with_its_scope():
     with Reader(ReadingOptions()) as reader, deadline.within() as scope:
-        batches = reader.read(io.BytesIO(LONG * 8), "f.csv")
+        batches = reader.read(io.BytesIO(LONG * 32), "f.csv")
         next(batches)
         scope.stop()
         with pytest.raises(Stopped):
