@@ -270,3 +270,10 @@ def test_a_row_reads_the_same_in_a_small_file_and_a_large_one(pieces):
             tail(400)
     else:
         assert tail(400) == small
+
+
+@pytest.mark.parametrize("end", [b"\r\n", b"\r"])
+def test_a_final_ctrl_z_is_no_record_wherever_a_block_ends(end):
+    row = b"A" + b"1" * 90 + end
+    for count in range(HEAD // len(row) - 2, HEAD // len(row) + 60):
+        assert len(read(b"code" + end + row * count + b"\x1a", max_record_size=4096).records) == count
