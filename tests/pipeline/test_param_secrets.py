@@ -114,3 +114,28 @@ def test_an_address_that_is_also_tested_may_be_replaced(pipeline, gcs, hook):
     pipeline.run(JOB % 'when: "{{ params.p }}", http: "{{ params.p }}"', set={"p": f"{hook.url}/revoked"})
     pipeline.run(set={"p": f"{hook.url}/new"}).raise_for_failure()
     assert [each.path for each in hook.requests[:2]] == ["/revoked", "/new"]
+
+
+def test_a_short_value_in_a_webhook_s_address_garbles_no_message(pipeline, gcs, hook):
+    text = """
+        params: {v: ""}
+        nodes:
+          - {id: tell, http: "{{ env.HOOK }}/v{{ params.v }}"}
+          - {id: missing, get: "gs://drop/orders-1.csv"}
+    """
+    assert "gs://drop/orders-1.csv" in str(pipeline.run(text, set={"v": "1"}).failure())
+
+
+def test_every_param_that_must_be_given_again_is_named_at_once(pipeline, gcs, hook):
+    text = """
+        params: {a: "", b: ""}
+        state: gs://lake/
+        nodes:
+          - {id: mark, put: {key: "gs://lake/mark", data: x}}
+          - {id: tell, http: "{{ env.HOOK }}/{{ params.a }}/{{ params.b }}"}
+    """
+    hook.replies, given = [500], {"a": "first-secret", "b": "second-secret"}
+    pipeline.run(text, set=given)
+    with pytest.raises(UsageError, match='"a=VALUE", "b=VALUE"'):
+        pipeline.run()
+    assert pipeline.run(set=given).failure() is None

@@ -40,7 +40,7 @@ _ONE_VALUE = re.compile(r"(\w+ )?\{\{[^{}]*\}\}")
 """Alone, or after a word such as Bearer."""
 _AFTER_SCHEME = re.compile(r"://[^/@\s]*$")
 _BEFORE_HOST = re.compile(r"[^/@\s]*@")
-_QUERY_KEY = re.compile(r"[?&]([\w.-]+)=[^&\s]*$")
+_OPEN_QUERY_VALUE = re.compile(r"[?&]([\w.-]+)=[^&\s]*$")
 
 
 def param_uses(pipeline: Pipeline) -> dict[str, list[set[Use]]]:
@@ -97,7 +97,7 @@ def _uses(tree: Any, use: Use) -> Found:
 
 def _use_in_text(expression: Expression, use: Use, before: str, after: str) -> Use:
     is_login = _AFTER_SCHEME.search(before) and _BEFORE_HOST.match(after)
-    if is_login or ((key := _QUERY_KEY.search(before)) and names_a_secret(key[1])):
+    if is_login or ((key := _OPEN_QUERY_VALUE.search(before)) and names_a_secret(key[1])):
         return Use.ACCESS
     if use is not Use.NAME or expression.whole_name:
         return use

@@ -47,14 +47,16 @@ class Params:
     def masked(self) -> set[str]:
         """A message should name a key's file, and what is secret in credentials is masked as they are read."""
         shown = {name for name in self._values if set().union(*self._uses.get(name, ())) <= {Use.CREDENTIAL}}
-        return self._named | (set(self.withheld()) - shown)
+        # Masking a value such as 1 would garble every count and name that has it.
+        return self._named | {name for name in self.withheld() if len(self._text(name)) > _GUESSABLE} - shown
 
     def fingerprints(self, started: datetime) -> dict[str, str]:
-        """Enough to notice another value, and too short to confirm a guess at a long one."""
+        """Enough to notice another value. For one that may be a secret, each guess costs as for a stored password."""
+        costs = {Secrecy.NONE: 2, Secrecy.POSSIBLE: 1 << 14}
         return {
-            name: hashlib.sha256(to_json([started, self._text(name)])).hexdigest()[:6]
+            name: hashlib.scrypt(self._text(name).encode(), salt=to_json(started), n=cost, r=8, p=1, dklen=3).hex()
             for name in self._values
-            if not self._is_replaceable(name)
+            if (cost := costs.get(self._secrecy(name)))
         }
 
     def begin(self, started: datetime) -> Begin:
@@ -70,7 +72,14 @@ class Params:
 
     def require_withheld(self, begin: Begin) -> None:
         now = self.fingerprints(begin.started)
-        for name in (name for name in begin.withheld if name in self._uses):
+        needed = [name for name in begin.withheld if name in self._uses]
+        if (missing := [name for name in needed if name not in self._values])[1:]:
+            raise UsageError(
+                f"An unfinished run had the params {', '.join(missing)}, which are not kept since they may be secrets. "
+                f"Give them again as {' '.join(f'--set {name}=VALUE' for name in missing)}, "
+                "or give that run up with --abandon."
+            )
+        for name in needed:
             is_other = name in now and begin.fingerprints.get(name, now[name]) != now[name]
             if is_other or name not in self._values:
                 which = ", with the value that it had," if name in begin.fingerprints else ""
