@@ -99,8 +99,8 @@ class DiskError(BucketlineError):
     code = "disk_error"
 
 
-def disk_error(error: OSError) -> DiskError:
-    subject = error.filename or "a local file"
+def disk_error(error: OSError, path: str | None = None) -> DiskError:
+    subject = error.filename or path or "a local file"
     return DiskError(
         f"Cannot use {subject}: {error.strerror or error}. Check the path, its permissions and the free space."
     )

@@ -157,7 +157,7 @@ class _NewFile:
 
     def write(self, data: bytes | memoryview) -> int:
         self._checksum.update(bytes(data))
-        with _writing():
+        with _writing(self._key):
             return self._file.write(data)
 
     def tell(self) -> int:
@@ -168,7 +168,7 @@ class _NewFile:
 
     def finish(self) -> ObjectInfo:
         file, key, store = self._file, self._key, self._store
-        with _writing():
+        with _writing(key):
             file.flush()
             # The file system's own clock may tick too slowly to tell two writes that reuse an inode apart.
             os.utime(file.fileno(), ns=(time.time_ns(),) * 2)
@@ -309,10 +309,10 @@ def _reading(key: str) -> Iterator[None]:
 
 
 @contextmanager
-def _writing() -> Iterator[None]:
+def _writing(key: str | None = None) -> Iterator[None]:
     try:
         yield
     except OSError as error:
         if error.errno == errno.ENAMETOOLONG:
             raise InvalidRequest(f"The name {error.filename} is too long for its disk. Choose another.") from None
-        raise disk_error(error) from error
+        raise disk_error(error, key) from error
