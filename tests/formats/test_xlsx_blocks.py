@@ -104,6 +104,24 @@ def test_shared_text_comes_back_from_the_scratch_file(wanted, taken):
     assert taken["plain_rows", "read"]
 
 
+def test_one_of_several_sheets_has_threads_at_a_time(taken):
+    def started():
+        return {each for each in set(threading.enumerate()) - threads if each.name.startswith("bucketline")}
+
+    data = by_hand([f'<c t="str"><v>{index:01000}</v></c>' for index in range(20_000)], numbered=True)
+    threads = set(threading.enumerate())
+    first, second = stream(data, header_rows=1), stream(data, header_rows=1)
+    next(first)
+    of_first, batches = started(), [next(second)]
+    assert of_first and started() == of_first
+    first.close()
+    batches += [next(second), next(second)]
+    assert started() - of_first
+    values = [value for batch in [*batches, *second] for value in batch.table["v"].to_pylist()]
+    assert values == [f"{index:01000}" for index in range(20_000)]
+    assert taken["plain_rows", "given"] == taken["plain_rows", "read"]
+
+
 def test_a_deadline_stops_a_long_sheet_and_leaves_no_thread():
     data = by_hand([f'<c t="str"><v>{index:01000}</v></c>' for index in range(20_000)], numbered=True)
     threads = set(threading.enumerate())

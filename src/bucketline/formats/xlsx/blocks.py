@@ -7,7 +7,7 @@ import io
 import re
 import threading
 from collections.abc import Callable, Generator, Iterator
-from contextlib import closing
+from contextlib import ExitStack, closing
 from typing import IO, TypeVar
 
 from lxml import etree
@@ -24,6 +24,7 @@ BLOCK = 1 << 20
 SMALLEST_BLOCK = 8 << 10  # The parser is done with less before Arrow has started.
 _THREADS = min(CORES, 3)
 _AT_ONCE = threading.Semaphore(_THREADS)  # For all files together, since a block takes many times its size.
+_HAS_THREADS = threading.Lock()  # One file at a time, since Arrow's allocator keeps freed memory for each thread.
 _START = (
     rb"(?:\xef\xbb\xbf)?"
     rb'(?:<\?xml version=["\']1\.0["\'](?: encoding=["\'](?i:utf-8)["\'])?(?: standalone=["\']\w+["\'])? ?\?>)?\s*'
@@ -83,8 +84,18 @@ def children(
         except (ValueError, ArithmeticError, etree.XMLSyntaxError):
             return block
 
-    attempts = made_ahead(attempt, blocks, _THREADS, backlog=1, is_quick=lambda block: len(block) < SMALLEST_BLOCK)
-    with closing(attempts) as results:
+    has_threads = False
+
+    def is_read_here(block: bytes) -> bool:
+        nonlocal has_threads
+        if len(block) < SMALLEST_BLOCK:
+            return True
+        if not has_threads and (has_threads := _HAS_THREADS.acquire(blocking=False)):
+            held.callback(_HAS_THREADS.release)
+        return not has_threads
+
+    attempts = made_ahead(attempt, blocks, _THREADS, backlog=1, is_quick=is_read_here)
+    with ExitStack() as held, closing(attempts) as results:
         for result in results:
             if isinstance(result, bytes):
                 yield from GrowingTree(blocks.document(result), options).stream_children(parent)
