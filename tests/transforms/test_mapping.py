@@ -239,3 +239,15 @@ def test_lineage_names_file_generation_and_row(gcs, content, options, expected):
 def test_lineage_never_replaces_a_field(content):
     with pytest.raises(BadData, match="already have a field _source_row"):
         records(content, lineage=True)
+
+
+def test_fields_are_found_in_a_very_wide_record_among_narrow_ones():
+    wide = {f"Key {number}": number for number in range(12_000)} | {"rare": "wide", "id": 1, "ID": 2}
+    lines = [{"rare": "first"}, *[{"Id": 0}] * 200, wide, *[{"Id": 0}] * 200, {"rare": "last"}]
+    found = records("\n".join(map(json.dumps, lines)), "rare", "last=key 11999", "ID", name="file.ndjson")
+    empty = {"rare": None, "last": None, "ID": 0}
+    assert {index: record for index, record in enumerate(found) if record != empty} == {
+        0: {"rare": "first", "last": None, "ID": None},
+        201: {"rare": "wide", "last": 11999, "ID": 2},
+        402: {"rare": "last", "last": None, "ID": None},
+    }

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Protocol
 
 from bucketline.formats.base import Findings
@@ -28,7 +29,7 @@ class FileContext:
 
     def note_columns(self, names: Iterable[str]) -> None:
         columns = self.findings.columns
-        columns.update(dict.fromkeys(names))
+        columns.update(dict.fromkeys(islice(names, MOST_COLUMNS_NOTED)))
         while len(columns) > MOST_COLUMNS_NOTED:
             columns.popitem()
 

@@ -11,10 +11,30 @@ from bucketline.records.arrow import json_columns
 from bucketline.records.arrow.column_types import STRING, as_json, json_values, whole
 from bucketline.records.batch import Batch, JsonBatch
 from bucketline.records.paths import Steps, fold, format_path, match_name, parse_path, quote
-from bucketline.transforms.base import FileContext
+from bucketline.transforms.base import MOST_COLUMNS_NOTED, FileContext
 
 _MOST_NAMES_KEPT = 2000
 _MOST_NAMES_SHOWN = 12
+
+
+class _ByFold:
+    """Names by their folded form. A record may have a million, so only those that share one are put in a list."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self._first: dict[str, str] = {}
+        self._later: dict[str, list[str]] = {}
+        for name in names:
+            if (folded := fold(name)) in self._first:
+                self._later.setdefault(folded, []).append(name)
+            else:
+                self._first[name if name == folded else folded] = name
+
+    def __contains__(self, folded: str) -> bool:
+        return folded in self._first
+
+    def similar(self, name: str) -> list[str]:
+        folded = fold(name)
+        return [self._first[folded], *self._later.get(folded, ())] if folded in self._first else []
 
 
 class _Objects:
@@ -23,10 +43,10 @@ class _Objects:
     def __init__(self, found: json_columns.Objects) -> None:
         self._found = found
         self.names = found.keys
-        self.by_fold = _by_fold(self.names)
+        self.by_fold = _ByFold(self.names)
 
     def member(self, key: str) -> pa.Array:
-        similar = self.by_fold.get(fold(key), [key])
+        similar = self.by_fold.similar(key) or [key]
         if len(similar) == 1:
             return self._found.member(similar[0])
         for name in similar:
@@ -34,13 +54,6 @@ class _Objects:
         return json_columns.column_of(
             b"null" if (held := match_name(key, members)) is None else members[held] for members in self._found.dicts
         )
-
-
-def _by_fold(names: Sequence[str]) -> dict[str, list[str]]:
-    groups: dict[str, list[str]] = {}
-    for name in names:
-        groups.setdefault(fold(name), []).append(name)
-    return groups
 
 
 class Records:
@@ -54,12 +67,12 @@ class Records:
             self.names, self.by_fold = top.names, top.by_fold
         else:
             self.names = batch.table.column_names
-            self.by_fold = _by_fold(self.names)
+            self.by_fold = _ByFold(self.names)
 
     def column(self, key: str) -> pa.Array:
         if isinstance(self.batch, JsonBatch):
             return as_json(self._objects[()].member(key))
-        return whole(self.batch.table[match_name(key, self.by_fold[fold(key)])])
+        return whole(self.batch.table[match_name(key, self.by_fold.similar(key))])
 
     def objects(self, place: Steps, texts: pa.Array) -> _Objects:
         if place not in self._objects:
@@ -142,7 +155,7 @@ class ColumnFinder:
         if depth == self._reached:
             self._names = self._names or {}
             if len(self._names) < _MOST_NAMES_KEPT:
-                self._names |= dict.fromkeys(names)
+                self._names |= dict.fromkeys(names[:MOST_COLUMNS_NOTED])
 
     def _in_column(self, records: Records, column: pa.Array, depth: int) -> tuple[pa.Array, dict[int, str]]:
         if depth == len(self.steps):

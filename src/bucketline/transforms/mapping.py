@@ -103,11 +103,14 @@ class _FileMapper:
         for drop in self._drops:
             if not drop.is_found:
                 drop.find(records)
-        if not self._fields:
-            return self._others.of(batch), {}
         # Integers come last, since the other numbers are evidence for them.
         ordered = sorted(self._fields, key=lambda field: field.spec.type == "integer")
-        read = {field.spec.name: field.read(records) for field in ordered}
+        read = {}
+        for field in ordered:
+            read[field.spec.name] = field.read(records)
+        del records  # Passing on the other fields takes the batch apart again.
+        if not self._fields:
+            return self._others.of(batch), {}
         schema, columns, misfits = zip(*(read[field.spec.name] for field in self._fields), strict=True)
         reasons = {index: reason for found in reversed(misfits) for index, reason in found.items()}
         mapped = TableBatch(pa.Table.from_arrays(columns, schema=pa.schema(schema)), batch.rows)

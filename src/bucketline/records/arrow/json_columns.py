@@ -4,8 +4,10 @@ A column of JSON is a string array: each item is one value's text, or null for a
 """
 
 import json
+import math
 import re
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property, lru_cache
 from itertools import accumulate, chain
@@ -30,6 +32,7 @@ BARE_VALUE = "value"
 _FIRST_FEW = 100
 _MOST_UNIFORM_KEYS = 500
 _MANY_KEYS = 100
+_WIDE_OBJECT = 10_000
 _RARE_ONE_IN = 100
 _LONG_LIST = 1 << 20
 _LISTS_AT_ONCE = 1 << 16
@@ -69,14 +72,14 @@ class Objects:
     def __init__(self, array: bytes, start: bytes) -> None:
         """`array` is a JSON array of the objects, and `start` one of the first few."""
         self._array = array
-        self.keys = list(dict.fromkeys(chain.from_iterable(_OBJECTS.decode(start))))
-        try:
-            # Most records have the keys of the first few, and decode twice as fast into a class of those.
-            self._uniform = _decoder(tuple(self.keys)).decode(array)
-        except (ValueError, msgspec.ValidationError):
-            self._uniform = None
-            self.keys = list(dict.fromkeys(chain.from_iterable(self.dicts)))
-        self._positions = {key: position for position, key in enumerate(self.keys)}
+        self._uniform: list[Any] | None = None
+        # Most records have the keys of the first few, and decode twice as fast into a class of those.
+        with suppress(ValueError, msgspec.ValidationError):
+            self._known = _keys_of(_OBJECTS.decode(start), most=_MOST_UNIFORM_KEYS)
+            self._uniform = _decoder(tuple(self._known)).decode(array)
+        if self._uniform is None:
+            self._known = _keys_of(self.dicts)
+        self.keys = list(self._known)
 
     def __len__(self) -> int:
         return len(self._uniform or self.dicts)
@@ -87,11 +90,17 @@ class Objects:
 
     @cached_property
     def _holders(self) -> dict[str, list[int]]:
-        holders: dict[str, list[int]] = {key: [] for key in self.keys}
+        """By key, the positions of the objects that have it, apart from the wide ones."""
+        holders: dict[str, list[int]] = defaultdict(list)
         for position, members in enumerate(self.dicts):
-            for key in members:
+            for key in members if len(members) <= _WIDE_OBJECT else ():
                 holders[key].append(position)
         return holders
+
+    @cached_property
+    def _wide(self) -> list[int]:
+        """The positions of the objects with so many keys that a list for each would take too much memory."""
+        return [position for position, members in enumerate(self.dicts) if len(members) > _WIDE_OBJECT]
 
     @cached_property
     def _repeated(self) -> set[str]:
@@ -118,6 +127,8 @@ class Objects:
         if self._uniform is not None or len(self.keys) < _MANY_KEYS or len(self.dicts) <= _RARE_ONE_IN:
             return None
         positions = self._holders[key]
+        if self._wide:
+            positions = sorted([*positions, *(position for position in self._wide if key in self.dicts[position])])
         return positions if len(positions) * _RARE_ONE_IN < len(self.dicts) else None
 
     def present(self, key: str) -> pa.Array:
@@ -129,19 +140,25 @@ class Objects:
 
     def member(self, key: str) -> pa.Array:
         self.require_one_value(key)
-        if key not in self._positions:
+        if key not in self._known:
             return pa.nulls(len(self), STRING)
         if positions := self.rare(key):
             return dense(sparse(self.present(key), positions, len(self)))
         if self._uniform is None:
             return column_of([members.get(key, b"null") for members in self.dicts])
-        return column_of_raw(list(map(attrgetter(f"member{self._positions[key]}"), self._uniform)))
+        return column_of_raw(list(map(attrgetter(f"member{self.keys.index(key)}"), self._uniform)))
+
+
+def _keys_of(dicts: list[dict[str, Raw]], most: float = math.inf) -> Collection[str]:
+    """In the order first seen. Raises ValueError for more than `most`."""
+    keys = dicts[0] if len(dicts) == 1 else dict.fromkeys(chain.from_iterable(dicts))
+    if len(keys) > most:
+        raise ValueError("Too many keys")
+    return keys
 
 
 @lru_cache(64)
 def _decoder(keys: tuple[str, ...]) -> msgspec.json.Decoder[Any]:
-    if len(keys) > _MOST_UNIFORM_KEYS:
-        raise ValueError("Too many keys for a class")
     names = {f"member{position}": key for position, key in enumerate(keys)}
     fields = [(name, Raw, Raw(b"null")) for name in names]
     record = msgspec.defstruct("Record", fields, rename=names, forbid_unknown_fields=True, omit_defaults=True, gc=False)
