@@ -66,6 +66,18 @@ def test_bad_lines_are_numbered_and_kept_aside(gcs, tmp_path, caplog, outbox_lim
     assert result.failure().exit_code == 1
 
 
+def test_a_record_that_is_too_long_is_kept_aside_wherever_it_stands(gcs, caplog):
+    records, long = events(1200), [0, 1, 500, 999, 1000, 1199]
+    for index in long:
+        records[index] = {**records[index], "text": "x" * 500}
+    result = write(DEST, records=records, max_record_size=500)
+    assert numbers_in(gcs) == [index for index in range(1200) if index not in long]
+    assert re.findall(r"Line (\d+): longer", caplog.text) == [str(index + 1) for index in long]
+    assert (result.records, result.bad_lines, result.failure().exit_code) == (1194, 6, 1)
+    write(DEST, file=result.bad_lines_file, max_record_size=1000).raise_for_failure()
+    assert numbers_in(gcs) == list(range(1200))
+
+
 def test_python_values_are_stored_unchanged(gcs):
     with BatchSink(DEST) as sink:
         sink.write({"price": Decimal("1.10"), "id": 10**25, "zip": "01234", "note": "NaN", "none": None})

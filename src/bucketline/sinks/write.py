@@ -24,6 +24,7 @@ from bucketline.sinks.resume import where_to_resume
 from bucketline.sinks.sink import Sink, WriteResult
 
 _RECORDS_A_BLOCK = 1000
+_TOO_LONG = "longer than --max-record-size. Raise that, or check the line ends."
 
 
 @operation(WriteOptions)
@@ -132,7 +133,7 @@ class _Feed:
         head, newline, rest = block.partition(b"\n")
         if not self._overlong and len(self._partial) + len(head) > self._longest:
             self._overlong = True
-            self._bad.report(self._line, "longer than --max-record-size. Raise that, or check the line ends.")
+            self._bad.report(self._line, _TOO_LONG)
             self._bad.keep(bytes(self._partial))
             self._partial.clear()
         if self._overlong:
@@ -151,8 +152,12 @@ class _Feed:
         self._partial = bytearray(lines.pop())
         self._line += len(lines)
         reasons: dict[int, str] = {}
+        fitting = lines
+        if len(block) > self._longest and max(map(len, lines)) > self._longest:
+            reasons = {number: _TOO_LONG for number, line in enumerate(lines, first) if len(line) > self._longest}
+            fitting = [b"" if number in reasons else line for number, line in enumerate(lines, first)]
         whole = block if block.isascii() else block[: len(block) - len(self._partial)]
-        batch = checked_lines(whole, lines, first, reasons.__setitem__)
+        batch = checked_lines(whole, fitting, first, reasons.__setitem__)
         with deadline.within(detached=True):  # These lines have left the input, so a deadline must not drop them.
             self._sink.accept(batch, reasons.__setitem__)
         for number in sorted(reasons):
