@@ -24,9 +24,9 @@ def test_a_malformed_address_is_refused_and_not_repeated(url, tmp_path):
 
 
 def test_a_topic_that_does_not_exist_is_not_made(kafka, gcs):
-    for watch in (None, 1):
+    for repeating in ({}, {"watch": 1}, {"schedule": "0 0 29 2 *"}):
         with pytest.raises(errors.NotFound, match="does not exist"):
-            bucketline.ingest(f"kafka://{kafka.address}/bucketline-test-absent", LAKE, watch=watch)
+            bucketline.ingest(f"kafka://{kafka.address}/bucketline-test-absent", LAKE, **repeating)
     assert gcs.names("lake") == []
 
 
@@ -117,6 +117,18 @@ def test_health_shows_an_outage_of_the_brokers_however_long_they_are_waited_for(
     mock.set_up(True)
     wait_until(lambda: service.health() == 200 and service.logged(event="outage_ended"))
     assert service.stop() == 0
+
+
+@pytest.mark.slow
+def test_health_shows_that_the_brokers_are_away_from_the_start(mock, gcs, cli):
+    (topic := mock.topic()).send(numbered([0]))
+    mock.set_up(False)
+    service = Service(cli, "ingest", topic.url, LAKE, "--watch", "0.2s", "--retry-for", "1h")
+    wait_until(lambda: service.health() == 503 and service.logged(event="outage_started"))
+    mock.set_up(True)
+    wait_until(lambda: service.health() == 200 and service.metrics()["last_success_timestamp_seconds"])
+    assert service.stop() == 0
+    assert ids_in(gcs) == [0]
 
 
 def test_without_the_extra_files_load_and_a_topic_names_it(tmp_path):
