@@ -1,6 +1,7 @@
 """What a job that runs for months needs: tidying, watching, status and reset."""
 
 import json
+import pickle
 import signal
 
 import pytest
@@ -124,3 +125,13 @@ def test_reset_needs_a_file_that_was_loaded(gcs):
         bucketline.reset("gs://lake/out/", yes=True)
     with pytest.raises(errors.NotFound, match="not among"):
         bucketline.reset("gs://lake/out/", "gs://drop/in/a.csv", yes=True)
+
+
+def test_the_files_of_a_result_are_models_of_their_own(gcs):
+    for name in "ab":
+        gcs.put("drop", f"in/{name}.csv", table(name))
+    result = ingest()
+    assert pickle.loads(pickle.dumps(result)) == type(result).model_validate(result.to_dict()) == result
+    first, second = result.files
+    first.notes = ["seen"]
+    assert (first.to_dict()["notes"], second.notes) == (["seen"], None)

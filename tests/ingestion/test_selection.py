@@ -27,6 +27,16 @@ def test_a_file_that_appears_late_is_loaded_whatever_its_time(gcs, late):
     assert ids(gcs) == ["a", "b"]
 
 
+@pytest.mark.parametrize("pick", ["last_modified", "name"])
+def test_a_large_backlog_is_in_order(gcs, pick):
+    numbers = range(5200)
+    for number in numbers:
+        gcs.put("drop", f"in/{number}.csv", table(number), created=day(5 - number % 3))
+    expected = numbers if pick == "name" else sorted(numbers, key=lambda number: -(number % 3))
+    found = ingest(pick=pick, dry_run=True).files
+    assert [file.location for file in found] == [f"gs://drop/in/{number}.csv" for number in expected]
+
+
 @pytest.mark.parametrize("mode", ["all_unprocess", "last_unprocess"])
 def test_only_new_bytes_are_loaded_again(gcs, mode):
     steps = [

@@ -25,6 +25,21 @@ class FileResult(Result):
     def failed(cls, location: str, generation: int, error: BucketlineError) -> "FileResult":
         return cls(location=location, generation=generation, error=Failure.of(error))
 
+    def compact(self) -> "FileResult":
+        """An equal one for a long list, in less than half the memory: it shares the names of its fields."""
+        result, values = self.model_construct(_EVERY_FIELD, **vars(self)), _Values()
+        for name, value in vars(self).items():
+            setattr(values, name, value)
+        object.__setattr__(result, "__dict__", vars(values))
+        return result
+
+
+class _Values:
+    """Python keeps one copy of the keys for the dictionaries of a plain class's instances, but not for a model's."""
+
+
+_EVERY_FIELD = set(FileResult.model_fields)  # An assignment adds nothing to it, so it is safe to share.
+
 
 def offsets_of(span: Span | None) -> dict[str, Any]:
     """The fields of a FileResult that only a segment has."""

@@ -110,6 +110,7 @@ class LoadPlanner:
         self._batches = deque([files] if self._feed.replaces else in_batches(files, most_files, most_bytes))
         merges = options.write == "merge" and not options.order_by
         coming = set(map(self._source.location, files if merges else ()))
+        del files  # Each load's files are let go once it is done.
         while self._batches:
             batch = self._batches.popleft()
             plan = plan_merge(batch, coming, self._source, options, self._state) if merges else LoadPlan(batch)
@@ -170,6 +171,8 @@ class LoadPlanner:
         return selection
 
     def _find_moves(self, files: list[ObjectInfo]) -> SourceMoves:
+        if not self._state.last:  # Nothing can have moved, and looking takes memory for each file.
+            return SourceMoves()
         appends = self._options.write == "append"
         return source_moves(self._state, self._source.folder, files, self._destination.home, appends=appends)
 

@@ -64,7 +64,7 @@ class Run:
             self._load_on_workers(selection, self._distributor)
         elif selection.pending:
             with progress.tracking("Loading", items=len(selection.pending), size=selection.size or None) as advance:
-                for plan in planner.loads(selection.pending):
+                for plan in planner.loads(selection.take_pending()):
                     self._reader.known_columns.start_from(destination.ledger.state.columns)
                     with destination.begin(plan) as load:
                         with source.extract(plan.files, self._reader, load.file_writer, advance) as files:

@@ -1,6 +1,8 @@
 """Which of a source's files a run loads, and in what order."""
 
+import heapq
 import os
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -23,6 +25,8 @@ from bucketline.sources.ordering import Contradiction, Version, contradicts_newe
 from bucketline.sources.stream import Partition
 from bucketline.storage.object_info import ObjectInfo
 from bucketline.storage.store import holds
+
+_RANKED_AT_ONCE = 5000
 
 
 def mode_of(source: BaseSource[Any], options: SelectionOptions) -> Mode:
@@ -62,6 +66,11 @@ class Selection:
     @property
     def size(self) -> int:
         return sum(info.size for info in self.pending)
+
+    def take_pending(self) -> list[ObjectInfo]:
+        """Hand them over, so that they need not stay in memory until the run ends."""
+        pending, self.pending = self.pending, []
+        return pending
 
 
 def select_following_moves(
@@ -107,8 +116,17 @@ class Selector:
                 selection.pending.append(info.for_reading())
         if whole and selection.pending:
             selection.pending = list(files)
-        selection.pending.sort(key=lambda info: self.rank(self.version(info)))
+        selection.pending = self._oldest_first(selection.pending)
         return selection
+
+    def _oldest_first(self, files: list[ObjectInfo]) -> list[ObjectInfo]:
+        """By rank. That takes more memory than the file's description, so only some are held at a time."""
+
+        def key(info: ObjectInfo) -> tuple[Any, ...]:
+            return self.rank(self.version(info))
+
+        starts = range(0, len(files), _RANKED_AT_ONCE)
+        return list(heapq.merge(*(sorted(files[at : at + _RANKED_AT_ONCE], key=key) for at in starts), key=key))
 
     def contradiction_in_order(self, pending: list[ObjectInfo]) -> Contradiction | None:
         new, base = list(map(self.version, pending)), self._source.store.url("")
@@ -153,7 +171,7 @@ class Selector:
 
     def _finished(self, files: Iterable[ObjectInfo], selection: Selection) -> Iterator[ObjectInfo]:
         min_age = timedelta(seconds=self._options.min_age)
-        doubtful = []
+        doubtful: deque[ObjectInfo] = deque()
         for info in files:
             if selection.newest is None or info.created > selection.newest:
                 written = self._written(info)
@@ -167,7 +185,9 @@ class Selector:
                 doubtful.append(info)
         busy = self._source.store.being_written(info.key for info in doubtful)
         selection.unfinished += [info for info in doubtful if info.key in busy]
-        yield from (info for info in doubtful if info.key not in busy)
+        while doubtful:
+            if (info := doubtful.popleft()).key not in busy:
+                yield info
 
     def _select_newest(self, files: list[ObjectInfo], selection: Selection) -> None:
         if self._source.address.is_folder or self._source.address.is_pattern:

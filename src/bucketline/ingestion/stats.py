@@ -38,7 +38,7 @@ class RunStats:
                 )
                 for file in claim.files
             )
-        self._loaded += [file for file in results if not file.error]
+        self._loaded += [file.compact() for file in results if not file.error]
         for file in claim.files:
             events.emit(events.FileLoaded(file.location, file.records, file.bad_rows))
         events.emit(events.LoadCommitted(claim.load, len(claim.files), sum(file.records for file in claim.files)))
