@@ -104,7 +104,9 @@ def test_shared_text_comes_back_from_the_scratch_file(wanted, taken):
     assert taken["plain_rows", "read"]
 
 
-def test_one_of_several_sheets_has_threads_at_a_time(taken):
+def test_one_of_several_sheets_has_threads_at_a_time(taken, monkeypatch):
+    monkeypatch.setattr(blocks, "_HAS_THREADS", threading.Lock())  # Another test may have left a sheet open.
+
     def started():
         return {each for each in set(threading.enumerate()) - threads if each.name.startswith("bucketline")}
 
