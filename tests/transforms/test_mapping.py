@@ -251,3 +251,12 @@ def test_fields_are_found_in_a_very_wide_record_among_narrow_ones():
         201: {"rare": "wide", "last": 11999, "ID": 2},
         402: {"rare": "last", "last": None, "ID": None},
     }
+
+
+def test_far_too_many_other_fields_are_refused_before_they_become_columns(tmp_path):
+    (source := tmp_path / "wide.ndjson").write_text(json.dumps({f"k{number}": number for number in range(50_002)}))
+    options = {"fields": ["k7"], "output_format": "parquet"}
+    [refused] = bucketline.ingest(source, tmp_path / "table", keep_others=True, **options).files
+    assert "more than 50,000 different fields" in refused.error.message
+    assert bucketline.ingest(source, tmp_path / "table", **options).records == 1
+    assert bucketline.ingest(source, tmp_path / "lines", fields=["k7"], keep_others=True).records == 1

@@ -11,6 +11,8 @@ from bucketline.transforms.field_use import FieldUse
 from bucketline.transforms.pruning import Paths, only, table_without, without
 from bucketline.transforms.sparse import SparseBatch
 
+_MOST_COLUMNS = 50_000  # Each takes a few KB, however short it is.
+
 
 class OtherFields:
     def __init__(self, use: FieldUse) -> None:
@@ -44,6 +46,11 @@ class OtherFields:
         lines = [b"%s,%s" % (own[:-1], rest[1:]) if rest[1:-1].strip() else own for own, rest in pairs]
 
         def columns() -> pa.Table:
+            if len(found.keys) > _MOST_COLUMNS:
+                raise BadData(
+                    f"The records have more than {_MOST_COLUMNS:,} different fields, too many to pass on as columns. "
+                    "Leave out --keep-others, and choose some with --field."
+                )
             fields = [declare(key, JSON, AS_FOUND) for key in found.keys]
             return _joined(mapped.table, fields, [as_json(found.member(key)) for key in found.keys])
 
