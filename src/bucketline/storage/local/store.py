@@ -256,14 +256,14 @@ def _walk(
     deadline.check()
     try:
         with _reading(folder), os.scandir(_path(folder)) as scan:
-            entries = {
-                folder + entry.name + ("/" if _is_folder(entry) else ""): entry
+            keys = [
+                folder + entry.name + ("/" if _is_folder(entry) else "")
                 for entry in scan
                 if entry.name.startswith(stem) and not entry.name.startswith(disk.DRAFT_PREFIX)
-            }
+            ]
     except NotFound:
         return
-    for key, entry in sorted(entries.items()):
+    for key in sorted(keys):
         try:
             if not key.endswith("/"):
                 if key >= start and (info := find(FolderStore(), key)):
@@ -272,7 +272,7 @@ def _walk(
                 continue
             elif not descend:
                 yield key
-            elif entry.is_symlink():
+            elif os.path.islink(key[:-1]):
                 log.warning("Skipped %s, a link to a folder. Name it as the source to use its files.", key)
             else:
                 yield from _walk(key, "", start, True, unreadable)
