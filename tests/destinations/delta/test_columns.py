@@ -218,3 +218,12 @@ def test_a_column_of_empty_text_stays_text_for_other_values(lake):
     for day, record in enumerate([{"a": "", "b": ""}, {"a": 5, "b": ["x"]}]):
         lake.load(f"{day}.ndjson", lines(record))
     assert lake.rows("a", "b") == [("", [""]), ("5", ["x"])]
+
+
+@pytest.mark.parametrize("repeats", [1, 3000], ids=["small", "large"])
+def test_numbers_that_end_as_text_keep_their_spelling(lake, repeats):
+    numbers = ["485", "1.10", "1e22", "0.12345678901234567"]
+    record = '{"b":N,"list":[N],"object":{"b":N},"twins":{"a":N,"A":1}}\n'
+    lake.load("a.ndjson", "".join(record.replace("N", each) for each in numbers) * repeats)
+    expected = [(each, [each], {"b": each}, f'{{"a":{each},"A":1}}') for each in sorted(numbers * repeats)]
+    assert lake.rows("b", "list", "object", "twins") == expected

@@ -14,7 +14,7 @@ from bucketline.destinations.buffers import BadRows, WaitingBatches
 from bucketline.destinations.delta.matching import MergeRule, Part
 from bucketline.destinations.delta.partitions import spec_of
 from bucketline.destinations.delta.rows import UPSTREAM_FILE, Columns, FileCheck
-from bucketline.destinations.delta.types import require_legal_names, table_type, with_remedy
+from bucketline.destinations.delta.types import read_type, require_legal_names, table_type, with_remedy
 from bucketline.destinations.delta.writer import DataWriter, Edits, as_stored, data_layout
 from bucketline.destinations.files.folders import Folders
 from bucketline.destinations.files.load import READ_AHEAD_BYTES, SHARED_BYTES, StagedObjects
@@ -180,6 +180,7 @@ class DeltaLoad(Load["_File", StagedTable]):
 
     def _converted(self, plan: SchemaPlan, *, numbered: bool) -> Iterator[pa.Table]:
         schema, batches = self.staged.evolved, self._waiting.drain()
+        plan = SchemaPlan(pa.schema(each.with_type(read_type(each.type)) for each in plan.schema), self.columns.kept)
         for number, (part, count) in enumerate(self._parts):
             for batch in chain.from_iterable(map(short_runs, islice(batches, count))):
                 table = plan.convert(batch).table

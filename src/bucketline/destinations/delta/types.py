@@ -46,6 +46,15 @@ def table_type(kind: pa.DataType, *, needs_nanoseconds: bool = True) -> pa.DataT
     return next((chosen for applies, chosen in _PLAIN_TYPES if applies(kind)), STRING)
 
 
+def read_type(kind: pa.DataType) -> pa.DataType:
+    """The type to read such values in. Those that end as text go there directly, since a decimal would pad them."""
+    if is_list(kind):
+        return pa.list_(read_type(kind.value_type))
+    if pa.types.is_struct(kind):
+        return pa.struct({each.name: read_type(each.type) for each in kind}) if _has_legal_names(kind) else JSON
+    return STRING if pa.types.is_decimal(kind) and table_type(kind) == STRING else kind
+
+
 def comparable(values: pa.ChunkedArray) -> pa.ChunkedArray:
     """A typed file's column, as it is to be checked.
 
