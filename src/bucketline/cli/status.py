@@ -60,7 +60,10 @@ def _reset_after_asking(options: ResetOptions) -> ResetResult:
     )
     effect = f"This forgets {counted(plan.count, 'file')}, which the next ingest loads again. {rows}"
     if options.undone:
-        effect = f"This takes the ledger back for {counted(plan.count, 'file')}. The next ingest loads what is missing."
+        effect = (
+            f"This makes the ledger agree with the table about {counted(plan.count, 'file')}. The next ingest loads "
+            "only those whose rows the table lacks."
+        )
     print(printable(effect), file=sys.stderr)
     return reset.run(options.model_copy(update={"yes": True})) if options.yes or _agreed() else plan
 
@@ -78,7 +81,7 @@ def _show_reset(result: ResetResult) -> None:
     elif result.deleted_rows is not None:
         say(f"Forgot {counted(result.count, 'file')} and deleted {counted(result.deleted_rows, 'row')}.")
     else:
-        say(f"Forgot {counted(result.count, 'file')}." if result.count else "The next ingest takes every file as new.")
+        say(f"Reset {counted(result.count, 'file')}." if result.count else "The next ingest takes every file as new.")
 
 
 STATUS = Command("status", StatusOptions, status.run, _show_status, examples="  bucketline status gs://lake/products/")

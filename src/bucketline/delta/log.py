@@ -26,6 +26,7 @@ Action = dict[str, Any]
 """One line of a commit, such as `{"add": {...}}`."""
 
 _NAME = re.compile(r"(\d{20})\.(?:(json)|checkpoint(?:\.\d{10}\.(\d{10}))?\.parquet)")
+_SUMMARY = re.compile(r"(\d{20})\.(?:crc|checkpoint\.(?:.+\.)?(?:parquet|json))")
 _READERS = 16
 
 
@@ -40,6 +41,8 @@ class Segment:
     entries: dict[int, ObjectInfo] = field(default_factory=dict)
     checkpoints: dict[int, list[ObjectInfo]] = field(default_factory=dict)
     """The parts of each whole one."""
+    reached: int = -1
+    """The latest version that a checkpoint of any kind, its pointer or a checksum speaks of."""
 
 
 class TableLog:
@@ -47,17 +50,28 @@ class TableLog:
         self.table = table
         self.folder = table.child(LOG_FOLDER)
         self._store = table.store
+        self._is_checked = False
+        """Whether the log has been seen to be whole, from its latest checkpoint to its end."""
 
     def head(self, known: TableHead | None = None) -> TableHead | None:
-        """The latest version, or None if there is no table. Given an earlier one, only what follows it is read."""
-        if known:
+        """The latest version, or None if there is no table. Given an earlier one, only what follows it is read.
+
+        Raises StateError if the log shows that it has lost entries, since readers would miss a commit in their place.
+        """
+        if known and self._is_checked:
             # Two lookups cost the same however long the log is, which a listing on a disk does not.
             segment = self.segment(known.version) if self._entry(known.version + 1) else None
             entry = segment.entries.get(known.version) if segment else self._entry(known.version)
             # Otherwise the log has been cleaned up, or the table has been moved or made anew.
             if entry and entry.generation == known.generation:
                 return self._replayed(known, segment) if segment else known
-        return self._replayed(None, self.recent_segment())
+        segment = self._recent_segment(known)
+        entry = segment.entries.get(known.version) if known else None
+        head = self._replayed(known if known and entry and entry.generation == known.generation else None, segment)
+        if head:
+            self.entries(segment, max(segment.checkpoints, default=-1) + 1, head.version)
+            self._is_checked = True
+        return head
 
     def write(self, after: TableHead | None, actions: list[Action]) -> TableHead | None:
         """Commit the version that follows `after`. None if another writer has taken it."""
@@ -108,6 +122,8 @@ class TableLog:
     def segment(self, first: int = 0) -> Segment:
         segment, parts = Segment(), defaultdict(list)
         for info in objects_under(self._store, self.folder.key, start=f"{self.folder.key}{first:020}", shallow=True):
+            if summary := _SUMMARY.fullmatch(info.key, len(self.folder.key)):
+                segment.reached = max(segment.reached, int(summary[1]))
             if not (name := _NAME.fullmatch(info.key, len(self.folder.key))):
                 continue
             if name[2]:
@@ -117,35 +133,43 @@ class TableLog:
         segment.checkpoints = {version: found for (version, count), found in parts.items() if len(found) == count}
         return segment
 
-    def recent_segment(self) -> Segment:
-        """From the latest checkpoint on. Its pointer is only a hint, which may be stale, torn or missing."""
+    def _recent_segment(self, known: TableHead | None) -> Segment:
+        """From the latest checkpoint on, or from `known`. The checkpoint's pointer may be stale, torn or missing."""
         try:
             hint = read_bytes(self._store, self._store.stat(self.folder.key + LAST_CHECKPOINT))
-            segment = self.segment(msgspec.json.decode(hint, type=_Hint).version)
+            hinted = msgspec.json.decode(hint, type=_Hint).version
         except (NotFound, msgspec.DecodeError):
             return self.segment()
-        return segment if segment.checkpoints else self.segment()
+        segment = self.segment(min(hinted, known.version) if known and known.version >= 0 else hinted)
+        if not (segment.checkpoints and segment.entries):
+            segment = self.segment()
+        segment.reached = max(segment.reached, hinted)
+        return segment
 
     def entries(self, segment: Segment, first: int, last: int) -> list[ObjectInfo]:
         """A listing is no snapshot: it can miss an entry that was written just before one that it shows."""
         found = []
         for version in range(first, last + 1):
             if not (entry := segment.entries.get(version) or self._entry(version)):
-                raise StateError(
-                    f"{self.folder.url}{entry_name(version)} is missing, and no checkpoint of a kind that bucketline "
-                    "reads stands for it. Restore it, and keep lifecycle rules away from the table."
-                )
+                raise self._lost(version, "and no checkpoint of a kind that bucketline reads stands for it")
             found.append(entry)
         return found
 
     def _replayed(self, head: TableHead | None, segment: Segment) -> TableHead | None:
+        if segment.reached > (listed := max(segment.entries, default=-1)):
+            if not (entry := self._entry(segment.reached)):
+                raise self._lost(
+                    listed + 1, f"though the log's other files show that it reached version {segment.reached}"
+                )
+            segment.entries[segment.reached] = entry  # It was written during the listing.
         if not segment.entries:
             return None
         last, checkpoint = max(segment.entries), max(segment.checkpoints, default=None)
         head = head or TableHead()
         if checkpoint is not None:
             parts = segment.checkpoints[checkpoint]
-            if head.version < 0 or checkpoint > head.version + _READERS:
+            skipped = range(head.version + 1, checkpoint + 1)
+            if head.version < 0 or len(skipped) > _READERS or any(each not in segment.entries for each in skipped):
                 actions = self.checkpoint_actions(parts, ["protocol", "metaData", "txn"])
                 head = replace(_applied(TableHead(), actions), version=checkpoint)
             head = replace(head, checkpoint=checkpoint, checkpoint_size=sum(part.size for part in parts))
@@ -163,6 +187,18 @@ class TableLog:
             return msgspec.json.Decoder(Action).decode_lines(read_bytes(self._store, entry))
         except (msgspec.DecodeError, UnicodeDecodeError):
             raise self._damaged(entry) from None
+
+    def _lost(self, version: int, evidence: str) -> StateError:
+        way_on = (
+            f"to go back to version {version - 1}, move {LAST_CHECKPOINT} and all later versions' files out of the log"
+            if version
+            else f"to start the table anew, move {LOG_FOLDER} out of its folder"
+        )
+        return StateError(
+            f"{self.folder.url}{entry_name(version)} is missing, {evidence}. Restore the missing entries, and keep "
+            f"lifecycle rules away from the table. Or, {way_on}; an ingest into the table then says how to load the "
+            "lost rows again."
+        )
 
     def _damaged(self, info: ObjectInfo) -> StateError:
         return StateError(f"The table's log is damaged at {self._store.url(info.key)}. Restore it from a backup.")

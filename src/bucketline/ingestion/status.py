@@ -1,13 +1,14 @@
 """Seeing and repairing what a ledger says: status and reset."""
 
 import logging
+import shlex
 from collections.abc import Iterable, Iterator
 from functools import partial
 from heapq import nlargest
 from itertools import islice
 from typing import Any
 
-from bucketline.core.errors import BucketlineError, NotFound, Unpublished
+from bucketline.core.errors import BucketlineError, NotFound, StateError, Unpublished
 from bucketline.core.operation import operation
 from bucketline.core.results import Failure, Result
 from bucketline.destinations.base import Destination
@@ -95,10 +96,13 @@ def status(options: StatusOptions) -> StatusResult:
     if options.check and not state.last:
         raise NotFound(f"Nothing is recorded for {state.destination}. Name it, and any --state, as for ingest.")
     if undone := destination.undone():
-        log.warning(
-            "%s was restored, dropped or made anew, and has lost loads. Run `reset --undone` before ingest.",
-            destination.name,
+        disagreement = (
+            f"{destination.name} was restored, made anew, or has lost or regained entries of its log, so ingest is "
+            f"refused. To list the files concerned, run: bucketline reset {shlex.join(destination.arguments)} --undone"
         )
+        if options.check:
+            raise StateError(disagreement)
+        log.warning("%s", disagreement)
         state.undo(undone)
     if moved := destination.own_move():
         state.move(moved)

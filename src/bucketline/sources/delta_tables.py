@@ -1,5 +1,6 @@
 """Delta tables among a source's files. Only a table's log says which of its Parquet files hold its current rows."""
 
+import logging
 import re
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -18,6 +19,8 @@ _LOG = "_delta_log/"
 _COMMIT = re.compile(rf"(?<![^/]){_LOG}[0-9]{{20}}\.json$")
 _PARTITIONS = re.compile(r"(?<![^/])(?:[^/]+=[^/]*/)+$")
 _RANDOM_FOLDER = re.compile(r"(?<![^/])[A-Za-z0-9]{2}/$")
+
+log = logging.getLogger(__name__)
 
 
 class TableFile(ObjectInfo, frozen=True, kw_only=True):
@@ -60,7 +63,7 @@ class CurrentFiles:
     def _is_only_log(self, info: ObjectInfo) -> bool:
         """Notes its table. The log's own files count only if they are asked for by name."""
         root, found, name = f"/{info.key}".rpartition(f"/{_LOG}")
-        if found and name[:20].isdecimal():
+        if found and (name[:20].isdecimal() or name == "_last_checkpoint"):
             self._is_table[f"{root}/"[1:]] = True
         return bool(found) and not self._source.selects(self._source.location(info))
 
@@ -138,10 +141,13 @@ def _implied_rows(table: Address) -> dict[str, Any]:
     from bucketline.delta.schema import TableSchema
     from bucketline.delta.snapshot import key_of, live_files
 
-    if not (head := (log := TableLog(table)).head()):
+    if not (head := (table_log := TableLog(table)).head()):
+        log.warning(
+            "No file of %s is read, since its %s has no entry: the table is new, or has lost it.", table.url, _LOG
+        )
         return {}
     require_readable(table.url, head)
-    columns, files = TableSchema.of(head), live_files(log, head)
+    columns, files = TableSchema.of(head), live_files(table_log, head)
     schema = pa.schema(
         each.with_metadata({"partition": ""}) if each.name in columns.partitions else each for each in columns.stored
     )

@@ -192,7 +192,7 @@ def test_an_append_reads_no_more_of_a_long_log_than_of_a_short_one(bucket):
         return sum("_delta_log" in f"{call.name}{call.query}" for call in bucket.gcs.calls[first:])
 
     counts = list(map(log_requests, range(23)))
-    assert max(counts[12:20] + counts[21:]) <= counts[3]
+    assert max(counts[12:20] + counts[21:]) <= counts[3] + 1  # The checkpoint's pointer.
     assert json.loads(bucket.gcs.get("lake", "t/_delta_log/_last_checkpoint"))["version"] == 20
     for version in range(20):
         bucket.gcs.delete("lake", f"t/_delta_log/{version:020}.json")

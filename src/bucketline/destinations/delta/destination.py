@@ -112,19 +112,24 @@ class DeltaDestination(Destination[FolderOptions, StagedTable]):
                 f"{self._url} holds the plain objects of earlier loads, whose rows a Delta table would lack. "
                 "Load the table into a new folder."
             )
+        self._refuse_loss(self._head_within_ledger(head))
+
+    def undone(self) -> Undone | None:
+        return loss.undone if (loss := self._restores.loss(self._head_within_ledger(self._claims.look()))) else None
+
+    def _head_within_ledger(self, head: TableHead | None) -> TableHead | None:
+        """`head`, or a later one if the ledger had to catch up. Refuses a ledger that is older than its table."""
+        state = self.ledger.state
         marker = head.markers.get(state.table.app_id, 0) if head and state.table else 0
         if marker > state.last:
             self.ledger.catch_up()
-            head = self._checked_head()
+            head = self._claims.look()
         if marker > state.last:
             raise StateError(
                 f"{self.name} has the load of entry {marker}, and {self.ledger.name} ends at entry {state.last}, so "
                 "files would load twice. Restore the whole ledger; or delete it, and run once with --baseline."
             )
-        self._refuse_loss(head)
-
-    def undone(self) -> Undone | None:
-        return loss.undone if (loss := self._restores.loss(self._claims.look())) else None
+        return head
 
     def refuse_empty_ledger(self, is_of_source: Callable[[str], bool], *, is_baseline: bool) -> None:
         """Only rows that are appended would be doubled."""

@@ -35,6 +35,12 @@ def latest_change(ledger: Ledger, marker: int) -> TableChange | None:
     return latest
 
 
+def last_undone(ledger: Ledger, marker: int) -> Undone | None:
+    """The latest `reset --undone` since the change of that marker."""
+    found = [event for _, event in ledger.events(marker) if isinstance(event, Undone)]
+    return found[-1] if found else None
+
+
 def standing_by_files(
     ledger: Ledger, last: int, live: Set[str], has_rows: Callable[[Set[str]], bool], *, is_restored: bool
 ) -> int | None:

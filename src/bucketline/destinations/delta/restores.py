@@ -11,11 +11,13 @@ from urllib.parse import unquote
 from bucketline.core.errors import NotFound, StateError
 from bucketline.delta.log import LOG_FOLDER, TableLog, is_restore, of_kind
 from bucketline.delta.snapshot import live_files
-from bucketline.destinations.delta.ledger_changes import latest_change, paths, standing_by_files
+from bucketline.destinations.delta.ledger_changes import last_undone, latest_change, paths, standing_by_files
 from bucketline.ledger import entries
 from bucketline.ledger.entries import TableChange, TableHead, TableRecord, Undone
 from bucketline.ledger.ledger import Ledger
 from bucketline.ledger.state import State
+
+_BESIDE = "(their old Parquet files then stay in the folder, as no part of the table)"
 
 
 class Fate(Enum):
@@ -25,10 +27,14 @@ class Fate(Enum):
         "was restored to an earlier version",
         "Correct or remove any file that should stay out. Then, to have the others loaded again, run",
     )
-    GONE = f"has lost its {LOG_FOLDER}", "Put the log back; or, to have the files loaded again, run"
+    GONE = f"has lost its {LOG_FOLDER}", f"Put the log back; or, to have the files loaded again {_BESIDE}, run"
     CUT_SHORT = (
         f"has lost the latest entries of its {LOG_FOLDER}",
-        "Put them back; or, to have the files loaded again, run",
+        f"Put them back; or, to have the files loaded again {_BESIDE}, run",
+    )
+    PUT_BACK = (
+        f"has regained loads that its {LOG_FOLDER} had lost",
+        "To have their files count as loaded again, run",
     )
     MADE_ANEW = (
         "has been made anew",
@@ -72,23 +78,33 @@ class Restores:
     def _loss_of_commits(self, head: TableHead | None, record: TableRecord) -> Loss | None:
         """If the log is not the one that took the ledger's latest change."""
         base, marker = record.head or TableHead(), head.markers.get(record.app_id, 0) if head else 0
-        is_same_table = head and (head.version == 0 or head.metadata["id"] == base.metadata.get("id"))
+        is_same_table = head and (head.metadata["id"] == base.metadata.get("id") if record.head else head.version == 0)
         if is_same_table and marker > base.markers.get(record.app_id, 0):
             return None
         if not (latest := latest_change(self._ledger, marker)):
             return None
         if not head:
             return self._loss(Fate.GONE, TableHead(), 0, latest.entry)
+        undone = last_undone(self._ledger, marker) if marker else None
         # A table that is replaced within its log keeps the marker. But deltalake also gives a table another id when a
         # MERGE adds a column, so only the rows tell those two apart.
         if head.metadata["id"] != _table_id(latest) and not (
-            marker and self._has_rows(head, set(self._ledger.state.files))
+            marker and self._has_rows(head, {*self._ledger.state.files, *(undone.locations if undone else ())})
         ):
             return self._loss(Fate.MADE_ANEW, head, 0, latest.entry)
         # Without any marker, the version must tell: another writer may have let it expire.
         if marker < latest.entry and (marker or (latest.base and head.version <= latest.base.version)):
-            return self._loss(Fate.CUT_SHORT, head, marker, latest.entry)
+            # With no version on record, the ledger is compared in full, which shows if the entries come back.
+            return self._loss(Fate.CUT_SHORT, TableHead(), self._last_standing(head, record.app_id), latest.entry)
+        if undone and undone.head.markers.get(record.app_id) != marker:
+            return self._loss(Fate.PUT_BACK, head, self._last_standing(head, record.app_id), marker)
         return None
+
+    def _last_standing(self, head: TableHead, app_id: str) -> int:
+        """The table's marker, unless a restore has followed it."""
+        marker = head.markers.get(app_id, 0)
+        standing = self._standing_entry(head, app_id) if marker else None
+        return marker if standing is None else standing
 
     def _loss_by_restore(self, head: TableHead | None, record: TableRecord) -> Loss | None:
         """A RESTORE takes the rows of changes away, and leaves their marker."""
