@@ -53,14 +53,15 @@ class TableLog:
         self._is_checked = False
         """Whether the log has been seen to be whole, from its latest checkpoint to its end."""
 
-    def head(self, known: TableHead | None = None) -> TableHead | None:
+    def head(self, known: TableHead | None = None, *, by_listing: bool = False) -> TableHead | None:
         """The latest version, or None if there is no table. Given an earlier one, only what follows it is read.
 
         Raises StateError if the log shows that it has lost entries, since readers would miss a commit in their place.
+        With `by_listing`, a log that has not changed costs one request.
         """
         if known and self._is_checked:
             # Two lookups cost the same however long the log is, which a listing on a disk does not.
-            segment = self.segment(known.version) if self._entry(known.version + 1) else None
+            segment = self.segment(known.version) if by_listing or self._entry(known.version + 1) else None
             entry = segment.entries.get(known.version) if segment else self._entry(known.version)
             # Otherwise the log has been cleaned up, or the table has been moved or made anew.
             if entry and entry.generation == known.generation:

@@ -156,3 +156,13 @@ def test_a_check_fails_for_a_ledger_that_is_older_than_its_table(lake):
     (lake.folder / "old").rename(ledger)
     with pytest.raises(StateError, match="Restore the whole ledger"):
         bucketline.status(lake.dest, check=True)
+
+
+def test_a_watch_stops_at_a_checkpoint_whose_entries_it_never_saw(bucket):
+    def leave_checkpoint(call):
+        bucket.gcs.put("lake", f"t/_delta_log/{5:020}.checkpoint.parquet", b"")
+
+    load_days(bucket, 1)
+    bucket.gcs.before("list", bucket="drop", callback=leave_checkpoint, skip=2)
+    with pytest.raises(StateError, match="reached version 5"):
+        bucket.ingest(watch="10ms", timeout=60)

@@ -41,10 +41,10 @@ class Claims:
         self.head: TableHead | None = None
         """The latest version of the table that has been seen."""
 
-    def look(self) -> TableHead | None:
+    def look(self, *, by_listing: bool = False) -> TableHead | None:
         """The ledger remembers a recent version, so the cost of this does not grow with the table."""
         record = self._ledger.state.table
-        self.head = self._log.head(self.head or (record.head if record else None))
+        self.head = self._log.head(self.head or (record.head if record else None), by_listing=by_listing)
         return self.head
 
     def record(self, event: Claim | Deletion, conflicts: Callable[[], bool]) -> None:

@@ -102,7 +102,7 @@ class DeltaDestination(Destination[FolderOptions, StagedTable]):
         if self.ledger.state.deletion:
             self._claims.settle()
         if self.ledger.state.table:  # A watch checks the contents only once, and may then go long without a load.
-            self._refuse_loss(self._claims.look())
+            self._refuse_loss(self._claims.look(by_listing=True))
         self._plain.sweep()
 
     def check_contents(self) -> None:
