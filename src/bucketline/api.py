@@ -1267,7 +1267,7 @@ def status(  # type: ignore[misc]
     Args:
         source: The source as given to ingest. By default, each that it has used.
         dest: The destination as given to ingest.
-        check: Fail if a file has failed or a feed is overdue.
+        check: Fail if a file has failed, a feed is overdue, or a Delta table has lost loads.
         mode: last_unprocess loads the most recent match, all_unprocess every match not loaded yet, and all every
             match on every run. The default is all_unprocess, except that a pattern loads its most recent match and
             asks for a mode rather than pass a new file over.
@@ -1326,7 +1326,7 @@ def reset(
         yes: Do it. Without this, only show what would be forgotten.
         credentials: A credentials file. Without one, Application Default Credentials are used.
         table: The table, as NAME or SCHEMA.NAME, if dest is a database.
-        undone: Forget the loads that a Delta table has lost, as by a restore.
+        undone: Make the ledger agree with a Delta table that has lost or regained loads.
         dest_options: The settings of a destination that another package adds.
         state: A folder for the ledger, in place of the destination.
         connection: The connection that plain keys are in.

@@ -241,7 +241,9 @@ class StatusOptions(BrokerOptions, ScheduleExpectation, SelectionOptions, Ledger
     )
     dest: Place = Field(kw_only=False, description="The destination as given to ingest.")  # type: ignore[misc]
     limit: int = Field(default=1000, ge=1, description="The most files to list of each kind. The counts cover all.")
-    check: Annotated[bool, COMMON] = Field(default=False, description="Fail if a file has failed or a feed is overdue.")
+    check: Annotated[bool, COMMON] = Field(
+        default=False, description="Fail if a file has failed, a feed is overdue, or a Delta table has lost loads."
+    )
 
     @model_validator(mode="before")
     @classmethod
@@ -257,7 +259,9 @@ class ResetOptions(LedgerOptions):
     dest: Place = Field(kw_only=False, description="The destination as given to ingest.")
     file: Place | None = Field(default=None, kw_only=False, description="The source file to forget, or a pattern.")
     all: Annotated[bool, COMMON] = Field(default=False, description="Forget every file.")
-    undone: bool = Field(default=False, description="Forget the loads that a Delta table has lost, as by a restore.")
+    undone: bool = Field(
+        default=False, description="Make the ledger agree with a Delta table that has lost or regained loads."
+    )
     delete_rows: Annotated[bool, COMMON] = Field(
         default=False, description="Also delete the rows whose _source_file names those files, in the same commit."
     )
