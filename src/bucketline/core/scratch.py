@@ -6,6 +6,8 @@ from tempfile import SpooledTemporaryFile
 
 SMALL_BYTES = 1 << 20
 """This much of every object may stay in memory, so that many small ones hold no open files."""
+_PIECE_BYTES = 1 << 20
+"""No more than an upload reads at once, or reading would copy."""
 
 
 class MemoryBudget:
@@ -44,9 +46,10 @@ class Scratch:
     def write(self, data: bytes | memoryview) -> int:
         if self._position > self._held or not self._budget.take(len(data)):
             self._rest.write(data)
-        elif data:
-            self._pieces.append(bytes(data))
-            self._starts.append(self._held)
+        else:
+            for start in range(0, len(data), _PIECE_BYTES):
+                self._pieces.append(bytes(data[start : start + _PIECE_BYTES]))
+                self._starts.append(self._held + start)
             self._held += len(data)
         self._position += len(data)
         return len(data)

@@ -13,7 +13,7 @@ _FEW_CELLS = 1000
 # Arrow's strings end at 2 GB, and an escape can make six bytes of one.
 _LARGEST_PIECE = 128 << 20
 # For one `_order`, which is kept.
-_MOST_CELLS = 1 << 18
+_MOST_CELLS = 1 << 16
 _STRING = pa.string()
 
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import partial
 
+from bucketline.core.pools import CORES
 from bucketline.formats.base import InputFile
 from bucketline.formats.content import CHUNK
 from bucketline.formats.csv.misfits import Misfit, Misfits
@@ -20,6 +21,9 @@ from bucketline.records.batch import Batch, TableBatch, TextRows
 
 # A table with metadata waits for its load's schema, which must have a column that only a late row fills.
 _MAY_WIDEN = {"bucketline.columns": "open"}
+
+_BLOCK = 2 * CHUNK if CORES <= 2 else CHUNK
+"""A larger one costs less for each row, but with more cores, more are in memory at once."""
 
 
 def parse(source: InputFile) -> Iterator[Batch]:
@@ -82,7 +86,7 @@ class _Table:
         """Larger for wide tables, which cost per column, and smaller where long names swell the NDJSON."""
         width = len(self._names)
         swelling = 1 + sum(map(len, self._names)) // (width * 16)
-        size = min(2 * CHUNK + (width << 10), 4 * CHUNK) // swelling
+        size = min(_BLOCK + (width << 10), 4 * CHUNK) // swelling
         return max(min(size, self._options.max_record_size // 4), 1 << 10)
 
     def _by_arrow(self, block: bytes) -> Part | None:
