@@ -92,6 +92,8 @@ def program() -> int:
     gc.disable()  # Until the options are parsed.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")  # Or it would read every installed package.
     os.environ.setdefault("MIMALLOC_ALLOW_THP", "0")  # Huge pages cost Arrow's allocator memory, and save no time.
+    if (os.cpu_count() or 1) > 2:  # More threads run there, and it keeps what each has freed for so many ms.
+        os.environ.setdefault("MIMALLOC_PURGE_DELAY", "100")
     code = main(owns_process=True)
     gc.freeze()
     return code
