@@ -15,6 +15,7 @@ from bucketline.core.results import Result
 from bucketline.core.service_options import MonitorOptions, ServiceOptions
 
 R = TypeVar("R", bound=Result)
+Start = Callable[[], None]
 Wait = Callable[[float], object]
 
 LONGEST_BACKOFF = 3600.0
@@ -53,9 +54,12 @@ is_early: ContextVar[bool] = ContextVar("is_early", default=False)
 _is_served: ContextVar[bool] = ContextVar("is_served", default=False)
 
 
-def serve(options: ServiceOptions, work: Callable[[], R], *, wait: Wait = deadline.sleep) -> R | None:
+def serve(
+    options: ServiceOptions, work: Callable[[], R], *, start: Start = lambda: None, wait: Wait = deadline.sleep
+) -> R | None:
     """Do one round of `work` and return its result, or repeat it as `options` say and return None once stopped.
 
+    Before work repeats, `start` is called, with the health check answering already. Any error of it ends the service.
     Between rounds, `wait` is given seconds to pass. If it returns early, an extra round starts, and the regular
     ones keep their times.
     """
@@ -65,7 +69,7 @@ def serve(options: ServiceOptions, work: Callable[[], R], *, wait: Wait = deadli
     token = backoff.set(rests)
     try:
         with _observed(options):
-            _repeat(options, work, wait, rests)
+            _repeat(options, work, start, wait, rests)
     except KeyboardInterrupt:
         log.info("Stopped.")
     finally:
@@ -105,9 +109,14 @@ def _observed(options: MonitorOptions) -> Iterator[None]:
         yield
 
 
-def _repeat(options: ServiceOptions, work: Callable[[], Result], wait: Wait, rests: Backoff) -> None:
+def _repeat(options: ServiceOptions, work: Callable[[], Result], start: Start, wait: Wait, rests: Backoff) -> None:
     """Until Ctrl-C or the end of the enclosing deadline. Only an error that no later round can get past is raised."""
     countdown = _countdown(options, logging.INFO) if options.schedule else lambda: 0.0
+    try:
+        start()
+    except BucketlineError as error:
+        events.emit(events.RoundEnded(error, is_last=True))
+        raise
     # A bucket that has never been there is a mistake. One that has gone may be restored.
     fatal: tuple[type[BucketlineError], ...] = (UsageError, StateError, BucketNotFound)
     while True:

@@ -1,7 +1,6 @@
 """The ingest call: one run, or one after another under `watch` or `schedule`."""
 
 import logging
-import time
 from contextlib import closing, suppress
 from typing import Any
 
@@ -35,11 +34,7 @@ def ingest(options: IngestOptions) -> IngestResult:
         settings = options.model_copy(update={"intent": None})
         return keeper.get(options.notifications, settings, lambda: _Rounds(options)).run_with(options)
     with closing(_Rounds(_without_zone_of_schedule(options))) as rounds:
-        try:
-            return watch.serve(options, rounds.run, wait=rounds.wait) or rounds.total
-        except _CannotStart as refusal:
-            error = refusal.error
-        raise error
+        return watch.serve(options, rounds.run, start=rounds.start, wait=rounds.wait) or rounds.total
 
 
 def _without_zone_of_schedule(options: IngestOptions) -> IngestOptions:
@@ -57,13 +52,6 @@ def _without_zone_of_schedule(options: IngestOptions) -> IngestOptions:
     return options.model_copy(update={"timezone": None})
 
 
-class _CannotStart(Exception):
-    """Carries an error past the loop of rounds, which would try again."""
-
-    def __init__(self, error: BucketlineError) -> None:
-        self.error = error
-
-
 class _Rounds:
     """The runs of one call. They share the source, and the destination for as long as nothing goes wrong."""
 
@@ -73,27 +61,14 @@ class _Rounds:
         self._kept = KeptDestinations() if options.notifications else kept_destinations(self._ends.destination)
         self._has_run = False
         self.total = IngestResult()
-        self.close = self._ends.source.close
-        self._has_started = not options.repeats
-        if self._has_started:
+        self.wait, self.close = self._ends.source.wait, self._ends.source.close
+        if not options.repeats:
             self._ends.source.open()
 
-    def _start_service(self) -> None:
-        """It waits for servers that are away, so it is left until the health check answers."""
-        if self._has_started:
-            return
-        self._has_started = True
-        try:
-            refuse_missing_buckets(_addresses(self._ends))
-            self._ends.source.open()
-        except BucketlineError as error:
-            events.emit(events.RoundEnded(error, is_last=True))
-            raise _CannotStart(error) from error
-
-    def wait(self, seconds: float) -> None:
-        end = time.monotonic() + seconds
-        self._start_service()
-        self._ends.source.wait(max(end - time.monotonic(), 0))
+    def start(self) -> None:
+        """For a service. It waits for servers that are away, so it is left until the health check answers."""
+        refuse_missing_buckets(_addresses(self._ends))
+        self._ends.source.open()
 
     def run_with(self, options: IngestOptions) -> IngestResult:
         """They differ from the first in no more than their intent."""
@@ -103,7 +78,6 @@ class _Rounds:
     def run(self) -> IngestResult:
         if not self._options.repeats:
             return self._run()
-        self._start_service()
         with events.labelled(run_id=events.new_run_id()):
             try:
                 with bounded(self._options.round_limit()):
