@@ -26,7 +26,7 @@ def after_padding(rows, padding, **options):
     return list(zip(lines, records, strict=True))[padding:]
 
 
-@settings(max_examples=300, derandomize=True, deadline=None, database=None)
+@settings(max_examples=500, derandomize=True, deadline=None, database=None)
 @given(st.lists(LINES, min_size=1, max_size=4), st.sampled_from(["\n", "\r\n", "\r"]), st.booleans())
 def test_odd_quotes_and_empty_lines_read_alike_in_large_and_small_files(lines, end, is_strict):
     rows = end.join(lines)
