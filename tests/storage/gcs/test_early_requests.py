@@ -68,13 +68,14 @@ def test_a_token_that_expires_among_many_tiny_files_is_renewed_once(gcs, files):
 
 
 @pytest.mark.parametrize("blank_lines", [0, 20_000], ids=["tiny", "larger"])
-def test_tiny_files_are_retried_side_by_side_with_the_one_before_them(gcs, files, blank_lines):
-    gcs.put("drop", "in/100.csv", table("f100") + "\n" * blank_lines)
+def test_tiny_files_are_retried_side_by_side_with_the_one_before_them(gcs, blank_lines):
+    for name in NAMES:  # In one pass, since files load in the order of their writes.
+        gcs.put("drop", f"in/{name}.csv", table(f"f{name}") + "\n" * blank_lines * (name == "100"))
     together = threading.Barrier(3, timeout=30)
     for name in ("100", "101", "120"):
         gcs.fail("download", f"in/{name}.csv")
         gcs.before("download", f"in/{name}.csv", skip=1, callback=lambda _: together.wait())
-    assert ingest().loaded == len(files)
+    assert ingest().loaded == len(NAMES)
     assert not together.broken
 
 
