@@ -28,6 +28,7 @@ class Use(Enum):
 
 
 Found = Iterator[tuple[Reference, Use]]
+Uses = dict[str, list[set[Use]]]
 
 _OPTION_USES = {
     **dict.fromkeys([*PLACES, *DIRECT, "url", "file", "after", "table"], Use.NAME),
@@ -43,7 +44,7 @@ _BEFORE_HOST = re.compile(r"[^/@\s]*@")
 _OPEN_QUERY_VALUE = re.compile(r"[?&]([\w.-]+)=[^&\s]*$")
 
 
-def param_uses(pipeline: Pipeline) -> dict[str, list[set[Use]]]:
+def param_uses(pipeline: Pipeline) -> Uses:
     """For each param that is used, the uses of each of its parts that the file names."""
     found = [*_uses(pipeline.cluster, Use.OPTION), *_uses(pipeline.state, Use.NAME)]
     for connection in pipeline.connections.values():

@@ -10,7 +10,7 @@ from typing import Any
 from bucketline.core.errors import UsageError
 from bucketline.core.results import to_json
 from bucketline.pipeline.config.model import Pipeline
-from bucketline.pipeline.config.param_uses import Use, named_secrets, param_uses
+from bucketline.pipeline.config.param_uses import Use, Uses, named_secrets
 from bucketline.pipeline.config.secrecy import is_plainly_secret
 from bucketline.pipeline.config.values import as_text, from_json
 from bucketline.pipeline.journal.entries import Begin
@@ -31,11 +31,14 @@ class Secrecy(Enum):
 class Params:
     """Some params with their values, each judged by its name, its value and its uses."""
 
-    def __init__(self, pipeline: Pipeline, values: Mapping[str, Any]) -> None:
-        self._declared = pipeline.params.keys()
+    def __init__(self, pipeline: Pipeline, uses: Uses, values: Mapping[str, Any]) -> None:
+        self._pipeline = pipeline
+        self._uses = uses
         self._values = values
-        self._uses = param_uses(pipeline)
         self._named = named_secrets(pipeline, values)
+
+    def with_values(self, values: Mapping[str, Any]) -> "Params":
+        return Params(self._pipeline, self._uses, values)
 
     def recordable(self) -> dict[str, Any]:
         withheld = self.withheld()
@@ -67,7 +70,7 @@ class Params:
     def to_resume(self, begin: Begin) -> dict[str, Any]:
         """The run's own values, and from these the ones that its journal does not hold or that may be replaced."""
         taken = {*begin.withheld, *begin.fingerprints, *filter(self._is_replaceable, self._values)}
-        kept = {name: value for name, value in begin.params.items() if name in self._declared}
+        kept = {name: value for name, value in begin.params.items() if name in self._pipeline.params}
         return kept | {name: value for name, value in self._values.items() if name in taken}
 
     def require_withheld(self, begin: Begin) -> None:

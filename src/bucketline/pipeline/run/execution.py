@@ -41,7 +41,10 @@ log = logging.getLogger(__name__)
 
 
 class Execution:
-    def __init__(self, found: Review, params: Mapping[str, Any], options: RunOptions, journal: Journal) -> None:
+    def __init__(
+        self, found: Review, params: Mapping[str, Any], given: Params, options: RunOptions, journal: Journal
+    ) -> None:
+        """`params` are the run's own, and `given` those of this command, which differ if the run is resumed."""
         self.pipeline = pipeline = found.pipeline
         self.journal = journal
         self.foreseen = {node.id: call for node, call in found.prepared}
@@ -49,14 +52,15 @@ class Execution:
         self.has_new_failure = False
         """Not only one that an earlier process met, and the run went on from."""
         self._options = options
+        self._given = given
         self._is_resumed = journal.has_begun
         self._secrets = secrets = Secrets()
         self._scope = Scope(first_names(pipeline, journal.run_id, journal.begin.started, secrets), secrets)
-        self._scope.secret_params.update(Params(pipeline, params).masked())
+        self._scope.secret_params.update(given.with_values(params).masked())
         fill_params(pipeline, params, self._scope)
         secrets.add([self._scope.names["params"][name] for name in self._scope.secret_params & params.keys()])
         from_env = {name: self._scope.names["params"][name] for name in self._scope.secret_params - params.keys()}
-        self.fingerprints = Params(pipeline, from_env).fingerprints(journal.begin.started)
+        self.fingerprints = given.with_values(from_env).fingerprints(journal.begin.started)
         for name in pipeline.connections:
             self.calls.connect(name, self._scope)
         self.recorder = Recorder(pipeline, options, journal)
@@ -237,7 +241,7 @@ class Execution:
         fact = f"Run {self.journal.run_id} is unfinished, with {', '.join(undone)} still to do"
         if self._status != "failed":
             return f"{fact}. The next run finishes it first."
-        file, params = shown_path(self.pipeline.file), Params(self.pipeline, self._options.set).recordable()
+        file, params = shown_path(self.pipeline.file), self._given.recordable()
         settings = [word for name, value in params.items() for word in ("--set", f"{name}={as_text(value)}")]
         remedy = f"Remove the cause or mend {file}, and run it again"
         if gate := settled_gate(self.pipeline.nodes, self.lane):

@@ -11,6 +11,7 @@ from bucketline.pipeline.check.review import Review, review
 from bucketline.pipeline.config.foresight import timeless_scope
 from bucketline.pipeline.config.locations import url_of
 from bucketline.pipeline.config.options import RunOptions, Settings
+from bucketline.pipeline.config.param_uses import param_uses
 from bucketline.pipeline.journal.journal import Journal
 from bucketline.pipeline.journal.location import journal_log
 from bucketline.pipeline.journal.logs import Log, NoLog
@@ -29,7 +30,7 @@ class Session:
         self.found = _checked(review(options.file, options.set))
         self.pipeline = self.found.pipeline
         self.log = journal_log(self.pipeline, options.set)
-        self._given = Params(self.pipeline, options.set)
+        self._given = Params(self.pipeline, param_uses(self.pipeline), options.set)
 
     def refuse_missing_buckets(self) -> None:
         addresses = []
@@ -62,7 +63,7 @@ class Session:
         log: Log = NoLog() if last is None or self.options.dry_run else self.log
         begin = self._given.begin(datetime.now(UTC))
         journal = Journal(log, last or 0, randomness.token_hex(6), begin)
-        execution = Execution(self.found, self.options.set, self.options, journal)
+        execution = Execution(self.found, self.options.set, self._given, self.options, journal)
         begin.fingerprints |= execution.fingerprints
         return execution
 
@@ -71,7 +72,7 @@ class Session:
             self._given.require_withheld(journal.begin)
         params = self._given.to_resume(journal.begin)
         found = self.found if params == self.options.set else _checked(self.found.with_params(params))
-        execution = Execution(found, params, self.options, journal)
+        execution = Execution(found, params, self._given, self.options, journal)
         if needs_secrets:
             require_same_values(journal.begin, execution.fingerprints)
         return execution
