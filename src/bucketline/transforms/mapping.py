@@ -28,7 +28,10 @@ class _Field:
         self.spec = spec
         self.typed = TypedField(spec, options)
         self._subject = f"Field {spec.label()}"
-        remedy = "If a file may lack it, add :optional or :default=VALUE."
+        remedy = (
+            "If its name differs between files, write the field as NAME=PATH|OTHER_PATH. "
+            "If a file may lack it, add :optional or :default=VALUE."
+        )
         if spec.path in TYPES and not spec.type:
             remedy = f"If {spec.path} is its type, write :{spec.path}. {remedy}"
         self._finder = FieldFinder(spec.paths(), use, self._subject, None if spec.may_be_absent else remedy)
