@@ -11,7 +11,7 @@ from openpyxl.utils.datetime import MAC_EPOCH
 
 from bucketline.core.errors import Unavailable
 from tests.formats.typed_files import Dropped, read, refusal, seeded
-from tests.formats.untidy_workbooks import LINKS, MAIN, related, zipped
+from tests.formats.untidy_workbooks import MAIN, package
 
 
 def workbook(*, hidden=(), epoch=None, iso_dates=False, **sheets):
@@ -36,19 +36,13 @@ def by_hand(cells, *, code="General", strings="", numbered=False, compression=zi
         rows = "".join(
             f'<row r="{row}">' + cell.replace("<c", f'<c r="A{row}"', 1) + "</row>" for row, cell in enumerate(cells, 1)
         )
-    links = {"worksheet": "/xl/s.xml", "styles": "styles.xml", "sharedStrings": "strings.xml"}
-    parts = {
-        "[Content_Types].xml": "<Types/>",
-        "_rels/.rels": related({"officeDocument": "xl/workbook.xml"}),
-        "xl/_rels/workbook.xml.rels": related(links),
-        "xl/workbook.xml": f'<workbook xmlns="{MAIN}" xmlns:r="{LINKS}"><sheets><sheet name="S" r:id="worksheet"/>'
-        "</sheets></workbook>",
-        "xl/styles.xml": f"<styleSheet xmlns='{MAIN}'><numFmts><numFmt numFmtId='164' formatCode='{code}'/></numFmts>"
+    return package(
+        sheet=f'<worksheet xmlns="{MAIN}"><dimension ref="A1"/><sheetData>{rows}</sheetData></worksheet>',
+        styles=f"<styleSheet xmlns='{MAIN}'><numFmts><numFmt numFmtId='164' formatCode='{code}'/></numFmts>"
         '<cellXfs><xf numFmtId="0"/><xf numFmtId="164"/><xf numFmtId="14"/></cellXfs></styleSheet>',
-        "xl/strings.xml": f'<sst xmlns="{MAIN}">{strings}</sst>',
-        "xl/s.xml": f'<worksheet xmlns="{MAIN}"><dimension ref="A1"/><sheetData>{rows}</sheetData></worksheet>',
-    }
-    return zipped(parts, compression)
+        strings=f'<sst xmlns="{MAIN}">{strings}</sst>',
+        compression=compression,
+    )
 
 
 def forms(cells, **options):

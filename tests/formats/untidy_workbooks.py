@@ -39,6 +39,22 @@ def zipped(parts, compression=zipfile.ZIP_STORED):
     return file.getvalue()
 
 
+def package(sheet, styles, strings, *, settings="", compression=zipfile.ZIP_STORED):
+    """A workbook of one sheet, from the XML of its parts."""
+    links = {"worksheet": "/xl/sheet.xml", "styles": "styles.xml", "sharedStrings": "strings.xml"}
+    parts = {
+        "[Content_Types].xml": "<Types/>",
+        "_rels/.rels": related({"officeDocument": "xl/workbook.xml"}),
+        "xl/_rels/workbook.xml.rels": related(links),
+        "xl/workbook.xml": f'<workbook xmlns="{MAIN}" xmlns:r="{LINKS}">{settings}'
+        '<sheets><sheet name="S" r:id="worksheet"/></sheets></workbook>',
+        "xl/styles.xml": styles,
+        "xl/strings.xml": strings,
+        "xl/sheet.xml": sheet,
+    }
+    return zipped(parts, compression)
+
+
 class UntidyWorkbook:
     def __init__(self, seed):
         self.random = chance = random.Random(seed)
@@ -140,16 +156,10 @@ class UntidyWorkbook:
         codes = "".join(f'<numFmt numFmtId="{164 + at}" formatCode="{code}"/>' for at, code in enumerate(FORMATS))
         styles = "".join(f'<xf numFmtId="{164 + at}"/>' for at in range(len(FORMATS)))
         declaration = self.random.choice(["", "\ufeff", '<?xml version="1.0" encoding="UTF-8" standalone="yes"?>\r\n'])
-        links = {"worksheet": "sheet.xml", "styles": "styles.xml", "sharedStrings": "strings.xml"}
-        parts = {
-            "[Content_Types].xml": "<Types/>",
-            "_rels/.rels": related({"officeDocument": "xl/workbook.xml"}),
-            "xl/_rels/workbook.xml.rels": related(links),
-            "xl/workbook.xml": f'<workbook xmlns:r="{LINKS}"><workbookPr date1904="{self.random.choice("001")}"/>'
-            '<sheets><sheet name="S" r:id="worksheet"/></sheets></workbook>',
-            "xl/styles.xml": f"<styleSheet><numFmts>{codes}</numFmts><cellXfs>{styles}</cellXfs></styleSheet>",
-            "xl/strings.xml": f'{declaration}<sst xmlns="{MAIN}">{self.damaged(self.gap.join(self.strings))}</sst>',
-            "xl/sheet.xml": f'{declaration}<worksheet xmlns="{MAIN}" xmlns:x14ac="urn:x"><dimension ref="A1"/>'
+        return package(
+            settings=f'<workbookPr date1904="{self.random.choice("001")}"/>',
+            styles=f"<styleSheet><numFmts>{codes}</numFmts><cellXfs>{styles}</cellXfs></styleSheet>",
+            strings=f'{declaration}<sst xmlns="{MAIN}">{self.damaged(self.gap.join(self.strings))}</sst>',
+            sheet=f'{declaration}<worksheet xmlns="{MAIN}" xmlns:x14ac="urn:x"><dimension ref="A1"/>'
             f"<sheetData>{self.damaged(rows)}</sheetData><extLst><row></row></extLst></worksheet>",
-        }
-        return zipped(parts)
+        )
