@@ -118,8 +118,8 @@ def test_a_mode_that_needs_every_file_lists_when_one_arrives(gcs, subscription, 
     gcs.put("drop", "in/export_1.csv", table("1"))
     watch("gs://drop/in/export_*.csv", mode="last_unprocess")
     gcs.lose_notification("*_3.csv")
-    gcs.put("drop", "in/export_3.csv", table("3"))
-    gcs.put("drop", "in/export_2.csv", table("2"), created=gcs.now() - timedelta(milliseconds=1))
+    newest = gcs.put("drop", "in/export_3.csv", table("3"))
+    gcs.put("drop", "in/export_2.csv", table("2"), created=newest.created - timedelta(milliseconds=1))
     settled(subscription)
     assert ids(gcs) == ["1", "3"]
 
