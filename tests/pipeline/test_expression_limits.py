@@ -1,5 +1,4 @@
 import json
-import resource
 import subprocess
 import sys
 
@@ -38,11 +37,10 @@ RUNAWAYS = [
 
 
 def check(file):
-    def little_memory():
-        resource.setrlimit(resource.RLIMIT_DATA, (700 << 20, 700 << 20))
-
-    command = [sys.executable, "-m", "bucketline", "check", str(file)]
-    return subprocess.run(command, capture_output=True, text=True, timeout=150, preexec_fn=little_memory)
+    # Not through preexec_fn, which can deadlock in a process that has threads.
+    little_memory = ["bash", "-c", f'ulimit -d {700 << 10} && exec "$@"', "bash"]
+    command = [*little_memory, sys.executable, "-m", "bucketline", "check", str(file)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=150)
 
 
 @pytest.mark.slow
