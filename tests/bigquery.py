@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import socket
 import subprocess
 import tempfile
 import threading
@@ -17,6 +16,8 @@ from pathlib import Path
 from typing import Any
 
 import urllib3
+
+from tests.support import reserved_port
 
 HOME = Path(__file__).parent.parent / ".venv" / "bigquery-emulator"
 MISSING = "BigQuery's emulator is not installed. Run .ci/install-bigquery-emulator"
@@ -39,9 +40,11 @@ def is_installed() -> bool:
 @contextmanager
 def emulator() -> Iterator[str]:
     """Gives its address."""
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    with tempfile.TemporaryDirectory(prefix="bucketline-bigquery-") as folder, open(f"{folder}/log", "wb") as log:
+    with (
+        reserved_port() as port,
+        tempfile.TemporaryDirectory(prefix="bucketline-bigquery-") as folder,
+        open(f"{folder}/log", "wb") as log,
+    ):
         settings = ["--host", "127.0.0.1", "--port", str(port), "--grpc-port", "0", "--project", PROJECT]
         command = [str(HOME / "env/bin/python"), "-c", _LAUNCH, *settings, "--data-dir", f"{folder}/data"]
         environment = {"HOME": str(HOME), "PATH": os.defpath}

@@ -1,10 +1,11 @@
 import os
 import signal
+import threading
 from contextlib import closing
 
 import pytest
 
-from tests import bigquery
+from tests import bigquery, timeouts
 from tests.support import Cli
 
 os.environ["NO_GCE_CHECK"] = "true"
@@ -31,6 +32,17 @@ def gcs(private_home, gcs_emulator):
     gcs_emulator.create_bucket("drop")
     gcs_emulator.create_bucket("lake")
     return gcs_emulator
+
+
+@pytest.fixture
+def timeout_when(monkeypatch):
+    """Gives seconds for a timeout in this process, which pass as soon as a condition holds."""
+
+    def seconds(is_due):
+        monkeypatch.setattr(threading, "Timer", timeouts.timer_that_skips(is_due))
+        return timeouts.HELD
+
+    return seconds
 
 
 @pytest.fixture(scope="session")

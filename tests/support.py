@@ -2,11 +2,16 @@
 
 import gzip
 import json
+import socket
 import subprocess
 import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+
+from tests import timeouts
 
 ROOT = Path(__file__).parent.parent
 EXAMPLE_PLUGIN = ROOT / "examples" / "plugin"
@@ -38,11 +43,19 @@ class Cli:
         data, stderr = process.communicate(stdin.encode() if isinstance(stdin, str) else stdin)
         return Finished(process.returncode, data, stderr.decode())
 
-    def start(self, *words, **settings):
+    def start(self, *words, program=BUCKETLINE, **settings):
         pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
-        process = subprocess.Popen([*BUCKETLINE, *map(str, words)], **{"cwd": self.folder, **pipes, **settings})
+        process = subprocess.Popen([*program, *map(str, words)], **{"cwd": self.folder, **pipes, **settings})
         self._started.append(process)
         return process
+
+    def start_with_timeout(self, *words, **settings):
+        """Its --timeout passes at `time_out`."""
+        program = [sys.executable, "-P", timeouts.__file__]
+        return self.start(*words, "--timeout", timeouts.HELD, program=program, **settings)
+
+    def time_out(self):
+        (self.folder / timeouts.TIME_IS_UP).touch()
 
     def stop_all(self):
         for process in self._started:
@@ -56,6 +69,15 @@ def wait_until(condition, seconds=60):
         assert time.monotonic() < give_up_at, "the condition never held"
         time.sleep(0.01)
     return value
+
+
+@contextmanager
+def reserved_port() -> Iterator[int]:
+    """A server that sets SO_REUSEADDR can listen on it, and the system gives it to nobody who asks for any free one."""
+    with socket.socket() as holder:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        yield holder.getsockname()[1]
 
 
 def data_objects(gcs, bucket="lake", prefix=""):

@@ -13,7 +13,7 @@ import bucketline
 from bucketline import errors
 from tests.core.service import Service, metrics_in
 from tests.ingestion.support import ingest, table
-from tests.support import records_in, wait_until
+from tests.support import records_in, reserved_port, wait_until
 
 INGEST = ("ingest", "gs://drop/in/", "gs://lake/out/")
 BROKEN = b"\x1f\x8b\x08broken"
@@ -142,12 +142,12 @@ def test_a_metrics_file_takes_the_place_of_no_other(gcs, tmp_path, name):
 
 
 def test_a_port_that_is_taken_is_refused_and_one_that_was_used_is_let_go(gcs):
-    with socket.create_server(("127.0.0.1", 0)) as taken:
-        address = f"127.0.0.1:{taken.getsockname()[1]}"
-        with pytest.raises(errors.UsageError, match="another address"):
+    with reserved_port() as port:
+        address = f"127.0.0.1:{port}"
+        with socket.create_server(("127.0.0.1", port)), pytest.raises(errors.UsageError, match="another address"):
             ingest(listen=address)
-    assert gcs.calls == []
-    assert [ingest(listen=address).failed for _ in range(2)] == [0, 0]
+        assert gcs.calls == []
+        assert [ingest(listen=address).failed for _ in range(2)] == [0, 0]
 
 
 def test_nothing_for_a_service_is_loaded_unless_asked(tmp_path):

@@ -1,7 +1,6 @@
 """The main job against a server that this project did not write."""
 
 import gzip
-import socket
 import subprocess
 import sys
 
@@ -10,13 +9,17 @@ import urllib3
 from google.auth.credentials import AnonymousCredentials
 from google.cloud import storage
 
-from tests.support import wait_until
+from tests.support import reserved_port, wait_until
 
 
 @pytest.fixture
-def other_server(tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+def port():
+    with reserved_port() as port:
+        yield port
+
+
+@pytest.fixture
+def other_server(tmp_path, port):
     command = [sys.executable, "-m", "gcp_storage_emulator", "start", "--host", "127.0.0.1", "--port", str(port)]
     endpoint = f"http://127.0.0.1:{port}"
 

@@ -37,10 +37,12 @@ def test_a_bulk_move_is_stopped_and_keeps_its_source(gcs, tmp_path):
     assert (gcs.names("drop"), list(tmp_path.iterdir())) == (["a"], [])
 
 
-@pytest.mark.parametrize("access", [{"timeout": 1}, {"connection": bucketline.Connection(bucket="drop", timeout=1)}])
-def test_a_timeout_is_such_a_deadline(gcs, access):
-    bucketline.put("gs://drop/a", data=DATA)  # Also loads what the next call needs, which would use up its time.
+@pytest.mark.parametrize("of_connection", [False, True])
+def test_a_timeout_is_such_a_deadline(gcs, timeout_when, of_connection):
     stall = FAULTS["no answer"](gcs, "upload")
+    access = {"timeout": timeout_when(lambda: stall.hits)}
+    if of_connection:
+        access = {"connection": bucketline.Connection(bucket="drop", **access)}
     with ends_in_time():
         bucketline.put("gs://drop/b", data=DATA, **access)
     assert stall.hits == 1

@@ -7,7 +7,7 @@ import pytest
 from bucketline import errors
 from bucketline.sinks.write import write
 from tests.outbox.test_outbox import leave_waiting, overwrite
-from tests.sinks.support import advised, events, ndjson, numbers_in, outbox
+from tests.sinks.support import advised, events, ndjson, numbers_in, outbox, read_until, send
 
 pytestmark = pytest.mark.slow
 
@@ -78,10 +78,15 @@ def test_what_is_left_for_a_subfolder_does_not_fail_a_run(gcs, status):
 
 def test_a_timeout_in_an_outage_advises_the_flush_alone(gcs, cli):
     gcs.stop()
-    done = cli("write", DEST, "--timeout", "1s", "--outbox", "box", stdin=ndjson(events(5)))
+    process = cli.start_with_timeout("write", DEST, "--outbox", "box")
+    with process.stdin:
+        send(process, ndjson(events(5)))
+    read_until(process, "Writes wait in the outbox")
+    cli.time_out()
+    said = process.stderr.read().decode()
     gcs.start()
-    assert (done.code, "Do not send them again" in done.stderr, "next write" in done.stderr) == (75, True, False)
-    assert cli(*advised(done.stderr, "flush")).code == 0
+    assert (process.wait(), "Do not send them again" in said, "next write" in said) == (75, True, False)
+    assert cli(*advised(said, "flush")).code == 0
     assert numbers_in(gcs) == list(range(5))
 
 

@@ -35,9 +35,9 @@ def small_disk(tmp_path, cli):
 
 @pytest.fixture
 def start(cli, tmp_path):
-    def start(box, count, padding, *options):
+    def start(box, count, padding, *options, launch=cli.start):
         (tmp_path / "in").write_bytes(ndjson({"n": n, "padding": "x" * padding} for n in range(count)))
-        return cli.start("write", DEST, "--file", "in", "--outbox", box, *options)
+        return launch("write", DEST, "--file", "in", "--outbox", box, *options)
 
     return start
 
@@ -100,10 +100,11 @@ def test_an_outbox_drains_after_a_kill_although_another_program_took_the_last_by
 @pytest.mark.parametrize("ending", ["timeout", "signal", "refusals"])
 def test_a_wait_for_room_ends_and_says_where_to_go_on(gcs, cli, small_disk, start, tmp_path, ending):
     fault = gcs.fail("upload", status=403 if ending == "refusals" else 503, times=None)
-    process = start(box := small_disk("2m"), 20_000, 150, *(["--timeout", "3s"] if ending == "timeout" else []))
-    if ending == "signal":
+    launch = cli.start_with_timeout if ending == "timeout" else cli.start
+    process = start(box := small_disk("2m"), 20_000, 150, launch=launch)
+    if ending != "refusals":
         read_until(process, "No space left")
-        process.send_signal(signal.SIGTERM)
+        process.send_signal(signal.SIGTERM) if ending == "signal" else cli.time_out()
     assert process.wait(timeout=60) == 1
     line = int(re.search(r"again from line ([\d,]+)\.", process.stderr.read().decode())[1].replace(",", ""))
     fault.remove()
@@ -116,11 +117,18 @@ def test_a_wait_for_room_ends_and_says_where_to_go_on(gcs, cli, small_disk, star
 def test_a_partitioned_loss_names_its_lines_and_is_small(gcs, cli, small_disk, tmp_path):
     (tmp_path / "in").write_bytes(ndjson({"n": n, "p": n % 7, "padding": "x" * 1000} for n in range(6000)))
     fault = gcs.fail("upload", times=None)
-    options = ["--outbox", small_disk("2m"), "--partition-by", "p"]
-    done = cli("write", DEST, "--file", "in", "--timeout", "2s", *options)
-    assert int(re.search(r"sent again: ([\d,]+)\.", done.stderr)[1].replace(",", "")) < 2000
+    options = ["--outbox", box := small_disk("2m"), "--partition-by", "p"]
+    process = cli.start_with_timeout("write", DEST, "--file", "in", *options)
+    read_until(process, "No space left")
+    stored = None
+    while stored != (stored := records_on_disk(outbox=box)):  # Smaller writes may still fit.
+        threading.Event().wait(1)
+    cli.time_out()
+    said = process.stderr.read().decode()
+    process.wait()
+    assert int(re.search(r"sent again: ([\d,]+)\.", said)[1].replace(",", "")) < 2000
     fault.remove()
-    assert cli("write", DEST, *options, stdin=lines_to_resend(done.stderr, tmp_path / "in")).code == 0
+    assert cli("write", DEST, *options, stdin=lines_to_resend(said, tmp_path / "in")).code == 0
     assert numbers_in(gcs) == list(range(6000))
 
 

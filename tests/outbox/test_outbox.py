@@ -195,9 +195,10 @@ def test_a_full_outbox_pushes_back_and_drops_nothing(gcs):
     assert numbers_in(gcs) == list(range(taken))
 
 
-def test_a_writer_that_is_stuck_behind_another_at_the_limit_says_so(gcs, caplog):
+def test_a_writer_that_is_stuck_behind_another_at_the_limit_says_so(gcs, caplog, timeout_when):
     leave_waiting(gcs, **overwrite("old"), billing_project="other")
-    sink = MessageSink(DEST, if_exists="overwrite", outbox_limit=1, timeout=1, drain_timeout=0)
+    timeout = timeout_when(lambda: "reached `outbox_limit`" in caplog.text)
+    sink = MessageSink(DEST, if_exists="overwrite", outbox_limit=1, timeout=timeout, drain_timeout=0)
     sink.write("new", key="k")
     with pytest.raises(errors.DeadlineExceeded):
         sink.write("newer", key="k")
@@ -293,10 +294,11 @@ def test_put_refuses_content_larger_than_the_outbox(gcs, tmp_path):
     assert list(tmp_path.rglob("content-*")) == []
 
 
-def test_a_timeout_keeps_what_was_read_and_says_where_to_go_on(gcs, tmp_path):
+def test_a_timeout_keeps_what_was_read_and_says_where_to_go_on(gcs, tmp_path, caplog, timeout_when):
     (tmp_path / "in").write_text('{"a": {"n": 12345}, "b": 1}\n' * 5000)
     gcs.stop()
-    result = write(DEST, file=tmp_path / "in", outbox_limit="16KB", timeout=0.5, retry_for=0)
+    timeout = timeout_when(lambda: "Writing waits for deliveries" in caplog.text)
+    result = write(DEST, file=tmp_path / "in", outbox_limit="16KB", timeout=timeout, retry_for=0)
     assert isinstance(result.failure(), errors.DeadlineExceeded)
     assert f"again from line {result.records + 1:,}" in str(result.failure())
     assert sum(entry.records for entry in outbox().entries) == result.records

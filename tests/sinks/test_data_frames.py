@@ -96,7 +96,8 @@ import os, time, bucketline
 sink = bucketline.BatchSink({str(tmp_path / "out")!r}, output_format="jsonl.gz", outbox={outbox!r})
 for n in range(2):
     sink.write({{"n": n}})
-    time.sleep(2.5)
+    while sum(entry.records for entry in bucketline.manage_outbox(outbox={outbox!r}).entries) <= n:
+        time.sleep(0.05)
 {ending}
 """
     subprocess.run([sys.executable, "-c", program], timeout=60)

@@ -99,7 +99,7 @@ def test_a_hangup_interrupts_other_commands_in_order(gcs, cli):
     read_until(process, "Interrupted")
 
 
-@pytest.mark.parametrize("obstacle", ["quiet input", "named pipe", "database", "opening"])
+@pytest.mark.parametrize("obstacle", ["named pipe", "database", "opening"])
 def test_the_timeout_ends_any_wait(gcs, cli, tmp_path, obstacle):
     write(DEST, records=[], outbox=tmp_path / "box")
     os.mkfifo(tmp_path / "pipe")
@@ -114,7 +114,16 @@ def test_the_timeout_ends_any_wait(gcs, cli, tmp_path, obstacle):
         source = ["--file", "pipe"] if obstacle == "named pipe" else []
         process = cli.start("write", DEST, "--outbox", "box", "--timeout", "500ms", *source)
         assert process.wait(timeout=40) == 1
-    read_until(process, "again from line 1." if obstacle == "quiet input" else "Raise the timeout")
+    read_until(process, "Raise the timeout")
+
+
+def test_the_timeout_ends_the_wait_for_a_quiet_input(gcs, cli):
+    process = cli.start_with_timeout("write", DEST)
+    send(process, ndjson(events(1)))
+    wait_until(records_on_disk)
+    cli.time_out()
+    assert process.wait(timeout=40) == 1
+    read_until(process, "again from line 2.")
 
 
 def test_records_that_a_locked_outbox_never_took_are_counted(gcs, cli, tmp_path):
@@ -155,12 +164,14 @@ sys.exit(any(signal.getsignal(number) is not signal.SIG_DFL for number in (signa
 def test_a_file_that_is_read_in_part_has_no_bad_line_and_one_way_on(gcs, cli, tmp_path, ending):
     (tmp_path / "in").write_bytes(ndjson({"n": n, "padding": "x" * 3000} for n in range(200)))
     gcs.before("upload", callback=(gate := Gate()), times=None)
-    limit = ["--timeout", "1s"] if ending == "timeout" else []
-    process = cli.start("write", DEST, "--file", "in", "--batch-size", 5, "--outbox-limit", "100KB", *limit)
+    start = cli.start_with_timeout if ending == "timeout" else cli.start
+    process = start("write", DEST, "--file", "in", "--batch-size", 5, "--outbox-limit", "100KB")
+    wait_until(lambda: gate.held)
     if ending == "signal":
-        wait_until(lambda: gate.held)
         process.terminate()
         gate.open()
+    else:
+        cli.time_out()
     said = process.communicate(timeout=60)[1].decode()
     gate.open()
     assert ("try again" in said, outbox().bad_line_files) == (False, [])
@@ -173,11 +184,13 @@ def test_a_write_that_has_to_be_ended_does_not_ask_to_be_run_again(gcs, cli, tmp
     (tmp_path / "in").write_bytes(ndjson(events(3)))
     reading, writing = os.pipe()
     os.write(writing, bytes(fcntl.fcntl(writing, fcntl.F_GETPIPE_SZ)))
-    words = [*BUCKETLINE, "write", DEST, "--file", tmp_path / "in", "--json", "--timeout", "2s"]
     environment = os.environ | {"PYTHONUNBUFFERED": "1"}
-    done = subprocess.run(words, stdout=writing, stderr=subprocess.PIPE, text=True, env=environment, check=False)
+    process = cli.start_with_timeout("write", DEST, "--file", "in", "--json", stdout=writing, env=environment)
+    wait_until(lambda: gcs.names("lake"))
+    cli.time_out()
+    said = process.communicate()[1].decode()
     for end in reading, writing:
         os.close(end)
-    assert ("do not send it again" in done.stderr, "Run the command again" in done.stderr) == (True, False)
-    assert cli(*advised(done.stderr, "flush")).code == 0
+    assert ("do not send it again" in said, "Run the command again" in said) == (True, False)
+    assert cli(*advised(said, "flush")).code == 0
     assert numbers_in(gcs) == [0, 1, 2]

@@ -1,7 +1,6 @@
 """The plain paths against gcp-storage-emulator, which shares no code with ours but checks no preconditions."""
 
 import gzip
-import socket
 
 import pytest
 from gcp_storage_emulator.server import create_server
@@ -11,13 +10,12 @@ from bucketline.storage.store import read_bytes
 from bucketline.storage.transfer import move_object
 from bucketline.testing.support import noise
 from tests.storage.support import TWO_PARTS, bucket
+from tests.support import reserved_port
 
 
 @pytest.fixture(scope="module")
 def store():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    with create_server("127.0.0.1", port, in_memory=True, default_bucket="lake"):
+    with reserved_port() as port, create_server("127.0.0.1", port, in_memory=True, default_bucket="lake"):
         yield bucket(endpoint=f"http://127.0.0.1:{port}", credentials={"access_token": "unchecked"})
 
 

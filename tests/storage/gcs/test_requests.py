@@ -19,6 +19,7 @@ import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
+from urllib3.util import wait_for_read
 
 from bucketline.core import deadline, errors
 from bucketline.storage.object_info import Attributes
@@ -165,10 +166,11 @@ def test_a_deadline_stops_a_request_and_harms_no_later_one(gcs, store, name, fau
     assert [found.key for found in store.list("")] == ["a"]
 
 
-def test_a_deadline_stops_a_handshake_that_is_never_answered(gcs):
+def test_a_deadline_stops_a_handshake_that_is_never_answered(gcs, timeout_when):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         store = bucket(endpoint=f"https://127.0.0.1:{silent.getsockname()[1]}", credentials={"access_token": "t"})
-        with pytest.raises(errors.DeadlineExceeded), deadline.within(0.1):
+        seconds = timeout_when(lambda: wait_for_read(silent, timeout=0))
+        with pytest.raises(errors.DeadlineExceeded), deadline.within(seconds):
             store.stat("a")
         # The handshake is still waiting, so it was left behind and not waited out.
         assert "bucketline-connect" in [thread.name for thread in threading.enumerate()]
