@@ -1,16 +1,27 @@
+import compileall
 import os
 import signal
 import threading
 from contextlib import closing
 
 import pytest
+from hypothesis.internal.conjecture import providers
+from hypothesis.internal.constants_ast import Constants
 
 from tests import bigquery, timeouts
-from tests.support import Cli
+from tests.support import ROOT, Cli
 
 os.environ["NO_GCE_CHECK"] = "true"
 # A shell starts a background job with Ctrl-C ignored, and the commands that tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# Hypothesis also draws the literals of whichever of our modules are loaded. Even with a fixed seed, a test's examples
+# would then depend on the tests that ran before it. There is no setting for this.
+pytest.MonkeyPatch().setattr(providers, "_get_local_constants", Constants)
+
+
+def pytest_configure():
+    # Under PYTHONDONTWRITEBYTECODE, each command that a test starts would spend a third of its time compiling.
+    compileall.compile_dir(ROOT / "src", quiet=1)
 
 
 @pytest.fixture(autouse=True)
