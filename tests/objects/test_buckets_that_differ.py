@@ -40,7 +40,7 @@ def test_a_policy_fails_an_identity_that_cannot_look(gcs, rule):
 
 @pytest.mark.parametrize("rule", ["overwrite", "version", "timestamp"])
 def test_a_rival_that_always_wins_ends_in_the_servers_message(gcs, monkeypatch, rule):
-    monkeypatch.setattr("random.random", lambda: 0)
+    monkeypatch.setattr("random.uniform", min)  # The pauses between attempts are drawn from zero up.
     gcs.before("upload", times=None, callback=lambda call: gcs.put("drop", call.name, "rival"))
     with pytest.raises(errors.PreconditionFailed, match=f"30 conflicts.*{CONFLICT[:-1]}"):
         bucketline.put("gs://drop/k", data="1", if_exists=rule)
