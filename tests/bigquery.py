@@ -17,7 +17,7 @@ from typing import Any
 
 import urllib3
 
-from tests.support import reserved_port
+from tests.ports import reserved_port
 
 HOME = Path(__file__).parent.parent / ".venv" / "bigquery-emulator"
 MISSING = "BigQuery's emulator is not installed. Run .ci/install-bigquery-emulator"

@@ -2,12 +2,9 @@
 
 import gzip
 import json
-import socket
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -69,15 +66,6 @@ def wait_until(condition, seconds=60):
         assert time.monotonic() < give_up_at, "the condition never held"
         time.sleep(0.01)
     return value
-
-
-@contextmanager
-def reserved_port() -> Iterator[int]:
-    """A server that sets SO_REUSEADDR can listen on it, and the system gives it to nobody who asks for any free one."""
-    with socket.socket() as holder:
-        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        holder.bind(("127.0.0.1", 0))
-        yield holder.getsockname()[1]
 
 
 def data_objects(gcs, bucket="lake", prefix=""):

@@ -13,7 +13,8 @@ import bucketline
 from bucketline import errors
 from tests.core.service import Service, metrics_in
 from tests.ingestion.support import ingest, table
-from tests.support import records_in, reserved_port, wait_until
+from tests.ports import reserved_port
+from tests.support import records_in, wait_until
 
 INGEST = ("ingest", "gs://drop/in/", "gs://lake/out/")
 BROKEN = b"\x1f\x8b\x08broken"

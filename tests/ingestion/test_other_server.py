@@ -9,7 +9,8 @@ import urllib3
 from google.auth.credentials import AnonymousCredentials
 from google.cloud import storage
 
-from tests.support import reserved_port, wait_until
+from tests.ports import reserved_port
+from tests.support import wait_until
 
 
 @pytest.fixture

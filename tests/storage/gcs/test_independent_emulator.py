@@ -9,8 +9,8 @@ from bucketline.storage.object_info import Attributes
 from bucketline.storage.store import read_bytes
 from bucketline.storage.transfer import move_object
 from bucketline.testing.support import noise
+from tests.ports import reserved_port
 from tests.storage.support import TWO_PARTS, bucket
-from tests.support import reserved_port
 
 
 @pytest.fixture(scope="module")
