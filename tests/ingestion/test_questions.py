@@ -191,6 +191,13 @@ def test_what_a_sink_or_a_nested_destination_wrote_is_no_sign_of_a_lost_ledger(g
     assert ingest().loaded == 1
 
 
+def test_a_first_load_looks_at_an_empty_destination_once(gcs):
+    put(gcs, a=1)
+    assert ingest().loaded == 1
+    listed = [call.query["prefix"] for call in gcs.calls if call.operation == "list" and call.bucket == "lake"]
+    assert listed == ["out/_bucketline/checkpoints/", "out/_bucketline/log/", "out/"]
+
+
 def test_two_first_runs_do_not_take_each_others_outputs_for_a_lost_ledger(gcs):
     put(gcs, a=1)
     gcs.before("list", callback=lambda call: ingest(), when=lambda call: call.query.get("prefix") == "out/")

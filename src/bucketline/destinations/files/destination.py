@@ -48,6 +48,7 @@ class FilesDestination(StagedDestination[FolderOptions, StagedObjects]):
         self._dest, self._state = self._folders.dest, self._folders.state
         self._refused_folders: dict[str, str] = {}
         self._found_schema: tuple[int, bytes | None] | None = None
+        self._was_empty: bool | None = None
         self._workers: Workers | None = None
         self.ledger = Ledger(StoreLog(self._state), self._dest.url)
         self.name = self._dest.url
@@ -148,7 +149,8 @@ class FilesDestination(StagedDestination[FolderOptions, StagedObjects]):
 
     def sweep(self) -> None:
         self._finish_purges()
-        sweep(self._state, self.ledger)
+        if self._options.state or not self._is_new():
+            sweep(self._state, self.ledger)
 
     def own_move(self) -> Moved | None:
         return destination_move(self.ledger, self._dest, self._state)
@@ -156,8 +158,21 @@ class FilesDestination(StagedDestination[FolderOptions, StagedObjects]):
     def is_in_use(self) -> bool:
         return any(self._dest.store.list(self._dest.key, delimiter="/"))
 
+    def _is_new(self) -> bool:
+        """One listing that shows nothing spares a first load each of the closer looks."""
+        if self.ledger.state.last:
+            return False
+        if self._was_empty is None:
+            try:
+                self._was_empty = not self.is_in_use()
+            except (PermissionDenied, UsageError, DiskError):
+                self._was_empty = False
+        return self._was_empty
+
     def is_undeclared_table(self) -> bool:
         state = self.ledger.state
+        if self._is_new():
+            return False
         if state.deletion or any(file.records for file in state.files.values()):
             return bool(state.table)
         with suppress(PermissionDenied, UsageError, DiskError):  # With --state, an identity need only create here.
@@ -165,6 +180,8 @@ class FilesDestination(StagedDestination[FolderOptions, StagedObjects]):
         return False
 
     def refuse_empty_ledger(self, is_of_source: Callable[[str], bool], *, is_baseline: bool) -> None:
+        if self._is_new():
+            return
         usual = self._dest.child(STATE_FOLDER)
         other = Ledger(StoreLog(usual), self._dest.url)
         if usual.url != self._state.url:
