@@ -42,5 +42,5 @@ class _NarrowFinder(PathFinder):
     def find_spec(
         cls, fullname: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        is_skipped = fullname in _ONLY_IF_PRESENT and not has_plugins()
-        return None if is_skipped else super().find_spec(fullname, path, target)
+        found = super().find_spec(fullname, path, target)
+        return None if found and fullname in _ONLY_IF_PRESENT and not has_plugins() else found
