@@ -11,7 +11,7 @@ import bucketline
 from bucketline import errors
 from tests.objects.helpers import KMS_KEY, files_in, holding, operations
 
-LARGE = random.Random(0).randbytes(17 << 20)
+LARGE = random.Random(0).randbytes(21 << 20)
 
 
 class Unseekable:

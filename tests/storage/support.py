@@ -9,12 +9,12 @@ import pytest
 from bucketline.core import deadline, errors
 from bucketline.core.http import TIMEOUT
 from bucketline.storage.connection import AccessOptions
-from bucketline.storage.gcs.upload import PART_BYTES, SINGLE_REQUEST_BYTES
+from bucketline.storage.gcs.upload import PART_BYTES, PIECE_BYTES, SINGLE_REQUEST_BYTES
 from bucketline.storage.locations import resolve
 from tests.support import wait_until
 
 ONE_PART = SINGLE_REQUEST_BYTES + 1
-TWO_PARTS = PART_BYTES + 300_000
+TWO_PARTS = PART_BYTES + PIECE_BYTES + 300_000
 
 
 def bucket(name="lake", **access):

@@ -5,6 +5,7 @@ import io
 import pytest
 
 from bucketline.core import errors
+from bucketline.storage.gcs.upload import PART_BYTES, PIECE_BYTES
 from bucketline.storage.object_info import Attributes
 from bucketline.storage.transfer import copy_object, move_object
 from bucketline.testing.support import Pipe, noise
@@ -174,3 +175,13 @@ def test_a_creator_cannot_replace(gcs, creator):
     store = bucket(credentials=creator)
     with pytest.raises(errors.PermissionDenied, match="objectUser"):
         store.put("a", b"two", if_generation=store.put("a", b"one").generation)
+
+
+@pytest.mark.parametrize(
+    ("size", "parts"),
+    [(PART_BYTES, 1), (PART_BYTES + PIECE_BYTES - 1, 1), (PART_BYTES + PIECE_BYTES, 2), (2 * PART_BYTES + 1, 2)],
+)
+def test_a_short_tail_goes_with_the_part_before_it(gcs, store, size, parts):
+    store.put("a", Pipe(noise(size)))
+    assert gcs.get("lake", "a") == noise(size)
+    assert sum(call.method == "PUT" for call in gcs.calls) == parts

@@ -28,6 +28,7 @@ LARGE_UPLOAD_BYTES = 256 << 20
 """Past this, parts are twice the size: each costs a round trip in which nothing is sent."""
 
 PIECE_BYTES = 4 << 20
+"""Read at once. A tail that is shorter goes with the part before it, which saves a round trip."""
 
 
 @dataclass
@@ -60,6 +61,7 @@ class Upload:
         self._start = start_of(self._stream)
         self._size = 0
         self._checksum = Checksum()
+        self._ahead: list[bytes] = []
         self._part = self._next_part()
 
     def send(self) -> ObjectInfo:
@@ -84,7 +86,7 @@ class Upload:
             if self._start is None:
                 return False
             self._stream.seek(self._start)
-            self._size, self._checksum = 0, Checksum()
+            self._size, self._checksum, self._ahead = 0, Checksum(), []
             self._advance()
         return True
 
@@ -110,16 +112,29 @@ class Upload:
         self._part = self._next_part()
 
     def _next_part(self) -> _Part:
-        """Whole parts, and then one that is shorter, perhaps empty."""
+        """Whole parts, and then the last, which may have any size."""
         wanted = PART_BYTES * (2 if self._size >= LARGE_UPLOAD_BYTES else 1)
-        pieces, missing = [], wanted
-        while missing and (piece := self._stream.read(min(missing, PIECE_BYTES))):
-            deadline.check()
+        pieces = self._ahead + self._read(wanted - _length(self._ahead))
+        self._ahead = self._read(PIECE_BYTES) if _length(pieces) == wanted else []
+        if is_last := _length(self._ahead) < PIECE_BYTES:
+            pieces, self._ahead = pieces + self._ahead, []
+        for piece in pieces:
             self._checksum.update(piece)
+        self._size += _length(pieces)
+        return _Part(pieces, _length(pieces), is_last, str(self._checksum))
+
+    def _read(self, size: int) -> list[bytes]:
+        """Less only at the end."""
+        pieces = []
+        while size and (piece := self._stream.read(min(size, PIECE_BYTES))):
+            deadline.check()
             pieces.append(piece)
-            missing -= len(piece)
-        self._size += wanted - missing
-        return _Part(pieces, wanted - missing, missing > 0, str(self._checksum))
+            size -= len(piece)
+        return pieces
+
+
+def _length(pieces: list[bytes]) -> int:
+    return sum(map(len, pieces))
 
 
 class _Session:
@@ -134,7 +149,7 @@ class _Session:
         """The object, once it exists."""
 
     def send(self, part: _Part) -> dict[str, Any] | None:
-        """The first part that is not whole ends the upload, and returns the object."""
+        """The last part ends the upload, and returns the object."""
         self.sent += part.size
         while self.resource is None and (part.is_last or self._stored < self.sent):
             self._requests(partial(self._attempt, part))
