@@ -617,7 +617,7 @@ def write(
     key: str | None = None,
     credentials: Credentials | Mapping[str, Any] | str | Path | None = None,
     records: Sequence[Any] | Iterable[Any] | None = None,
-    max_record_size: int | str = "10MB",
+    max_record_size: int | str = "32MB",
     batch_bytes: int | str = "32MB",
     output_format: Literal["jsonl", "jsonl.gz"] = "jsonl",
     body: str | None = None,

@@ -7,7 +7,6 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from bucketline.core.options import COMMON, NO_FLAG, Accepts, ByteSize, Duration, Flag, HeaderText, LocalPath, Options
 from bucketline.core.service_options import MonitorOptions
-from bucketline.formats.options import ParsingOptions
 from bucketline.outbox.options import CONCURRENCY, Concurrency, ForwardingOptions
 from bucketline.records.frames import is_frame
 from bucketline.records.partitions.options import PartitionOptions
@@ -108,11 +107,7 @@ class WriteOptions(BatchSinkOptions, MessageSinkOptions, MonitorOptions):
     records: Annotated[list[Any] | None, BeforeValidator(_frame_whole), Accepts(Iterable[Any]), NO_FLAG] = Field(
         default=None, description="The records to write, or in Python an Arrow table or a data frame."
     )
-    max_record_size: ByteSize = Field(
-        # A longer line would keep a reader from its whole batch.
-        default=ParsingOptions.model_fields["max_record_size"].default,
-        description="Keep aside a line that is longer than this.",
-    )
+    max_record_size: ByteSize = Field(default=32 << 20, description="Keep aside a line that is longer than this.")
 
     @model_validator(mode="after")
     def _one_sink_and_one_input(self) -> Self:

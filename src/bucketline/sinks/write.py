@@ -24,7 +24,7 @@ from bucketline.sinks.resume import where_to_resume
 from bucketline.sinks.sink import Sink, WriteResult
 
 _RECORDS_A_BLOCK = 1000
-_TOO_LONG = "longer than --max-record-size. Check the line ends, or raise that, for read and ingest too."
+_TOO_LONG = "longer than --max-record-size. Raise that, or check the line ends."
 
 
 @operation(WriteOptions)
