@@ -229,7 +229,9 @@ class _File:
         """A table's columns cost nothing to note. Those of JSON are left to a transform that takes it apart."""
         for batch in batches:
             if isinstance(batch, TableBatch):
-                self.context.note_columns(self.findings.header or batch.table.column_names)
+                # A header may end in empty cells, which are no columns until a row fills them.
+                names = batch.table.column_names
+                self.context.note_columns(filter(set(names).__contains__, self.findings.header or names))
             yield batch
 
     def _inside(self, chunks: Chunks, name: str, depth: int) -> Iterator[Batch]:

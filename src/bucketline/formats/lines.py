@@ -118,8 +118,7 @@ class Lines:
         if len(more) < wanted:
             self.ended = True
             # Old Windows tools end a file with Ctrl-Z.
-            if self._window[-2:] in (b"\x1a", b"\n\x1a", b"\r\x1a"):
-                self._window = self._window[:-1]
+            self._window = self._window.removesuffix(b"\x1a")
             if self._window and not self._window.endswith((b"\n", b"\r")):
                 self._window += b"\n"
 

@@ -22,7 +22,7 @@ def read_tidy(source: InputFile) -> tuple[list[str], list[Row]] | None:
     if is_stated or len(source.head) >= min(SMALL, options.max_record_size // 4):
         return None
     try:
-        text = source.head.decode().removeprefix("\ufeff")
+        text = source.head.decode().removeprefix("\ufeff").removesuffix("\x1a")
     except UnicodeDecodeError:
         return None
     if not (delimiter := sole_delimiter(text)) or not (rows := even_rows(text, delimiter)) or len(rows[0]) < 2:
