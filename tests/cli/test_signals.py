@@ -1,9 +1,11 @@
-"""A signal ends a command whichever of its threads the system gives it to."""
+"""A signal ends a command whichever of its threads the system gives it to, and whatever that is doing."""
 
 import os
 import signal
 import subprocess
 import sys
+
+import pytest
 
 from tests.support import wait_until
 
@@ -31,3 +33,46 @@ def test_a_signal_that_another_thread_takes_ends_a_command_that_is_blocked(gcs, 
         finally:
             process.send_signal(signal.SIGKILL)
     assert (process.returncode, said) == (1, "error: Interrupted. Run the command again to finish the work.\n")
+
+
+_SIGNALLED_AT_A_BAD_MOMENT = """
+import _thread, contextlib, logging, operator, signal, sys, threading, types
+from functools import partial
+from typing import Annotated
+from pydantic import PlainSerializer, TypeAdapter
+from bucketline.cli.main import main
+
+terminate = partial(_thread.interrupt_main, signal.SIGTERM)
+
+def in_a_serializer():
+    TypeAdapter(Annotated[int, PlainSerializer(lambda _: terminate())]).dump_python(1)
+
+def where_errors_are_dropped():
+    with contextlib.suppress(BaseException):
+        terminate()
+
+def on_taking_a_lock():
+    condition = threading.Condition(lock := threading.Lock())
+    # Built-in functions alone, so that the handler runs in the condition's own code.
+    enter = partial(list, map(operator.call, [lock.acquire, terminate]))
+    condition._lock = types.SimpleNamespace(__enter__=enter, __exit__=lock.__exit__)
+    try:
+        with condition:
+            pass
+    finally:
+        lock.acquire()
+
+def strike(record):  # As a filter, it also drops the messages of the loop.
+    if "The next run" in record.msg:
+        globals()[sys.argv[1]]()
+
+logging.getLogger("bucketline.core.watch").addFilter(strike)
+sys.exit(main(sys.argv[2:]))
+"""
+
+
+@pytest.mark.parametrize("moment", ["in_a_serializer", "where_errors_are_dropped", "on_taking_a_lock"])
+def test_a_service_stops_cleanly_wherever_the_signal_strikes(gcs, moment):
+    words = ["ingest", "gs://drop/", "gs://lake/", "--schedule", "0 0 29 2 *"]
+    done = subprocess.run([sys.executable, "-c", _SIGNALLED_AT_A_BAD_MOMENT, moment, *words], capture_output=True)
+    assert (done.returncode, done.stderr) == (0, b"In all, loaded 0 files: 0 records.\n")

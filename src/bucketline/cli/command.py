@@ -16,7 +16,7 @@ from bucketline.cli.flags import Parser
 from bucketline.cli.progress_bar import ProgressBar
 from bucketline.core import events
 from bucketline.core.caller import Caller
-from bucketline.core.errors import BucketlineError, Stopped, UsageError
+from bucketline.core.errors import BucketlineError, Stopped, UsageError, is_interruption
 from bucketline.core.options import Flag, Options
 from bucketline.core.results import Envelope, Result, to_json
 from bucketline.storage.connection import AccessOptions
@@ -136,7 +136,7 @@ def _as_flag(flags: Mapping[str, str], path: re.Match[str]) -> str:
 def _as_bucketline_error(error: BaseException) -> BucketlineError:
     if isinstance(error, BucketlineError):
         return error
-    if isinstance(error, KeyboardInterrupt):
+    if is_interruption(error):
         return Stopped(f"Interrupted. {signals.advice_after_stop()}")
     # The text of an error that nobody expected could hold anything, a secret included.
     return BucketlineError(f"Unexpected {type(error).__name__}. Run again with --debug to see where.")

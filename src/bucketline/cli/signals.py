@@ -9,12 +9,16 @@ from contextlib import contextmanager
 from types import FrameType
 
 from bucketline.cli import terminal
+from bucketline.core import deadline
 
 GRACE = 10.0
 """Seconds for work that has been told to stop. All work is safe against a kill, which is what follows."""
 
 _NUDGE = signal.SIGURG
 """It ends a wait, and is ignored once its handler has gone."""
+
+_LOCKING = (threading.Condition.__enter__.__code__, threading.Condition.__exit__.__code__)
+"""An exception that is raised in one of these leaves its lock held for good."""
 
 _timers: list[threading.Timer] = []
 _advice: list[Callable[[], str]] = []
@@ -27,7 +31,10 @@ def handled(numbers: Iterable[int], handler: Callable[[], object]) -> Iterator[N
     is_main = threading.current_thread() is threading.main_thread()
 
     def handle(number: int, frame: FrameType | None) -> None:
-        handler()
+        if frame and frame.f_code in _LOCKING:
+            _start_timer(0.05, os.kill, os.getpid(), number)
+        else:
+            handler()
 
     before = {number: signal.signal(number, handle) for number in [*numbers, signal.SIGTERM, *hangup] if is_main}
     try:
@@ -43,6 +50,7 @@ def interrupting() -> Iterator[None]:
 
     def interrupt() -> None:
         end_after(0, "Interrupted")
+        deadline.interrupted.set()
         raise KeyboardInterrupt
 
     try:
@@ -50,9 +58,16 @@ def interrupting() -> Iterator[None]:
         with _waking_main_thread(), handled(numbers, interrupt):
             yield
     finally:
+        deadline.interrupted.clear()
         _advice.clear()
         while _timers:
             _timers.pop().cancel()
+
+
+def _start_timer(seconds: float, function: Callable[..., object], *arguments: object) -> None:
+    _timers.append(timer := threading.Timer(seconds, function, arguments))
+    timer.daemon = True
+    timer.start()
 
 
 @contextmanager
@@ -91,9 +106,7 @@ def _waking_main_thread() -> Iterator[None]:
 
 def end_after(seconds: float, cause: str) -> None:
     """End the process if the command, which is told to stop in `seconds`, has not done so by itself."""
-    _timers.append(timer := threading.Timer(seconds + GRACE, _end, [cause]))
-    timer.daemon = True
-    timer.start()
+    _start_timer(seconds + GRACE, _end, cause)
 
 
 def advise(advice: Callable[[], str]) -> None:

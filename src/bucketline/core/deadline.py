@@ -44,6 +44,9 @@ class Scope:
         return lambda: self._interrupts.pop(ticket, None)
 
 
+interrupted = threading.Event()
+"""The command line has raised KeyboardInterrupt for a signal. A finalizer or compiled code may have dropped that."""
+
 _UNBOUNDED = Scope()
 _current: ContextVar[Scope] = ContextVar("scope", default=_UNBOUNDED)
 

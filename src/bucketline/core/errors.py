@@ -193,3 +193,10 @@ class ExpressionError(BucketlineError):
     """An expression cannot be read or has no value."""
 
     code = "expression"
+
+
+def is_interruption(error: BaseException | None) -> bool:
+    """Ctrl-C, or what it has become in the library that it struck, as in a serializer or in the middle of a wait."""
+    while error and not isinstance(error, KeyboardInterrupt | BucketlineError):
+        error = error.__cause__ or error.__context__
+    return isinstance(error, KeyboardInterrupt)

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from typing import TypeVar
 
 from bucketline.core import deadline, events, retry
-from bucketline.core.errors import BucketlineError, BucketNotFound, StateError, Stopped, UsageError
+from bucketline.core.errors import BucketlineError, BucketNotFound, StateError, Stopped, UsageError, is_interruption
 from bucketline.core.health import Health
 from bucketline.core.results import Result
 from bucketline.core.service_options import MonitorOptions, ServiceOptions
@@ -70,7 +70,9 @@ def serve(
     try:
         with _observed(options):
             _repeat(options, work, start, wait, rests)
-    except KeyboardInterrupt:
+    except BaseException as error:
+        if not is_interruption(error):
+            raise
         log.info("Stopped.")
     finally:
         backoff.reset(token)
@@ -152,10 +154,12 @@ def _countdown(options: ServiceOptions, level: int) -> Callable[[], float]:
 
 
 def _ends_early(wait: Wait, countdown: Callable[[], float]) -> bool:
-    while (seconds := countdown()) > 0:
+    while not deadline.interrupted.is_set():
+        if (seconds := countdown()) <= 0:
+            return False
         if _is_cut_short(wait, seconds):
             return True
-    return False
+    raise KeyboardInterrupt
 
 
 def _is_cut_short(wait: Wait, seconds: float) -> bool:
