@@ -26,7 +26,7 @@ Transfer = Callable[..., ObjectInfo]
 
 # Around the sizes at which an upload changes its method.
 MEDIUM, PART = (8 << 20) + 1, 16 << 20
-LARGE = PART + 300_000
+LARGE = PART + (4 << 20) + 300_000  # A shorter tail would go with the first part.
 
 TREE = ["a", "d-1", "d.x", "d/1", "d/s/2", "d/s/3", "d0", "d2/1", "é"]
 
