@@ -36,7 +36,7 @@ def test_a_signal_that_another_thread_takes_ends_a_command_that_is_blocked(gcs, 
 
 
 _SIGNALLED_AT_A_BAD_MOMENT = """
-import _thread, contextlib, logging, operator, signal, sys, threading, types
+import _thread, logging, operator, signal, sys, threading, types, weakref
 from functools import partial
 from typing import Annotated
 from pydantic import PlainSerializer, TypeAdapter
@@ -48,8 +48,7 @@ def in_a_serializer():
     TypeAdapter(Annotated[int, PlainSerializer(lambda _: terminate())]).dump_python(1)
 
 def where_errors_are_dropped():
-    with contextlib.suppress(BaseException):
-        terminate()
+    weakref.finalize(set(), terminate)
 
 def on_taking_a_lock():
     condition = threading.Condition(lock := threading.Lock())

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -53,11 +54,17 @@ def interrupting() -> Iterator[None]:
         deadline.interrupted.set()
         raise KeyboardInterrupt
 
+    def report(dropped: "sys.UnraisableHookArgs") -> None:
+        if dropped.exc_type is not KeyboardInterrupt:  # One that struck in a finalizer is no fault to show.
+            usual_report(dropped)
+
+    usual_report, sys.unraisablehook = sys.unraisablehook, report
     try:
         numbers = [] if signal.getsignal(signal.SIGINT) is signal.SIG_IGN else [signal.SIGINT]
         with _waking_main_thread(), handled(numbers, interrupt):
             yield
     finally:
+        sys.unraisablehook = usual_report
         deadline.interrupted.clear()
         _advice.clear()
         while _timers:
