@@ -128,6 +128,8 @@ class TableChange(msgspec.Struct):
     app_id: str = ""
     entry: int = 0
     """The number of the entry that records it. With `app_id`, it is the commit's transaction marker."""
+    undone_at: int = 0
+    """That of the ledger's `TableRecord` when it was recorded."""
 
 
 class TableRecord(msgspec.Struct):
@@ -135,6 +137,8 @@ class TableRecord(msgspec.Struct):
 
     app_id: str
     head: TableHead | None
+    undone_at: int = 0
+    """The entry of the latest `Undone`. A commit with a lower marker that turns up after it has been put back."""
 
 
 class Purge(msgspec.Struct):

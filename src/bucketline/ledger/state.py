@@ -134,7 +134,7 @@ class State(Summary):
             case entries.Expectation(source, every):
                 self.expected_every[source] = every
             case entries.Deletion():
-                self.deletion, self.table = event, entries.TableRecord(event.table.app_id, event.table.base)
+                self.deletion, self.table = event, _record_of(event.table)
             case entries.DeletionEnd(is_done=is_done):
                 if is_done and self.deletion:
                     self._apply(self.deletion.forget)
@@ -161,7 +161,7 @@ class State(Summary):
         self._apply(entries.Forget(undone.locations[0], undone.locations[1:]))
         self._put(undone.files)
         self.last_replace = undone.last_replace
-        self.table = self.table and replace(self.table, head=undone.head)
+        self.table = self.table and replace(self.table, head=undone.head, undone_at=self.last)
 
     def move(self, moved: entries.Moved) -> None:
         path = moved.path
@@ -227,7 +227,7 @@ class State(Summary):
         self.replaced[claim.load] = list(filter(None, earlier.values()))
         self.uncommitted[claim.load] = claim
         if claim.table:
-            self.table = entries.TableRecord(claim.table.app_id, claim.table.base)
+            self.table = _record_of(claim.table)
         self.feeds[claim.feed.source] = claim.feed
         self.ended_syncs.pop(claim.feed.source, None)
         self.types.update(claim.types)
@@ -235,6 +235,10 @@ class State(Summary):
         self.hash_key_id = claim.feed.hash_key_id or self.hash_key_id
         if claim.schema or claim.replaces:
             self.schema = claim.schema
+
+
+def _record_of(change: entries.TableChange) -> entries.TableRecord:
+    return entries.TableRecord(change.app_id, change.base, change.undone_at)
 
 
 def _with_totals(file: LoadedFile, earlier: LoadedFile | None) -> LoadedFile:

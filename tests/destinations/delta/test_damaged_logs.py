@@ -2,11 +2,13 @@
 
 import re
 import shutil
+import signal
 
 import pytest
 
 import bucketline
 from bucketline.core.errors import StateError
+from tests.destinations.delta.test_exactly_once import COMMIT, append, interrupted, on
 from tests.destinations.delta.test_restores import (
     append_other,
     follow_advice,
@@ -123,6 +125,80 @@ def test_nor_does_one_with_more_of_a_history(lake, cli, meanwhile):
     lake.drop("3.csv", "id\n3\n")
     follow_advice(lake, cli, "ledger is wrong")
     assert (lake.ingest().loaded, lake.rows("id")) == (0, list("0123"))
+
+
+def lose_and_reset(bucket, days, first_lost):
+    """Gives what puts the entries back."""
+    load_days(bucket, days)
+    lost = {name: bucket.gcs.get("lake", name) for name in bucket.gcs.names("lake", "t/_delta_log/")[first_lost:]}
+    for name in lost:
+        bucket.gcs.delete("lake", name)
+    bucketline.reset(bucket.dest, undone=True, yes=True)
+    bucket.drop("9.csv", "id\n9\n")
+
+    def bring_back(*, overwrite=True):
+        for name in lost.keys() - (() if overwrite else bucket.gcs.names("lake")):
+            bucket.gcs.put("lake", name, lost[name])
+
+    return bring_back
+
+
+def assert_whole_after_reset(bucket, days):
+    with pytest.raises(StateError, match="ledger is wrong"):
+        bucket.ingest()
+    bucketline.reset(bucket.dest, undone=True, yes=True)
+    assert (bucket.ingest().loaded, bucket.ingest().loaded) == (1, 0)
+    assert (bucket.rows("id"), bucket.leftovers()) == ([*"012"[:days], "9"], [])
+
+
+@pytest.mark.slow
+def test_entries_that_come_back_after_the_reload_was_killed_double_nothing(bucket, cli):
+    def kill(call):
+        run.kill()
+        run.wait()
+
+    bring_back = lose_and_reset(bucket, 3, 1)
+    bucket.gcs.after("upload", "t/_bucketline/log/*", callback=kill)
+    run = cli.start("ingest", bucket.source, bucket.dest, "--output-format", "delta")
+    assert run.wait() == -signal.SIGKILL
+    bring_back()
+    assert_whole_after_reset(bucket, 3)
+
+
+@pytest.mark.parametrize(("days", "first_lost"), [(1, 0), (3, 1)])
+@pytest.mark.parametrize("reload", ["is interrupted", "is about to commit", "has committed"])
+def test_nor_do_they_at_any_other_step_of_the_reload(bucket, days, first_lost, reload):
+    bring_back = lose_and_reset(bucket, days, first_lost)
+    if reload == "is about to commit":
+        bucket.gcs.before(*on(COMMIT), callback=lambda call: bring_back())
+    else:
+        bucket.ingest() if reload == "has committed" else interrupted(bucket, COMMIT, bucket.ingest)
+        bring_back()
+    assert_whole_after_reset(bucket, days)
+
+
+@pytest.mark.parametrize("first_lost", [0, 1])
+def test_entries_that_come_back_on_top_of_the_reload_must_go_again(bucket, first_lost):
+    bring_back = lose_and_reset(bucket, 3, first_lost)
+    bucket.ingest()
+    before = bucket.gcs.names("lake")
+    bring_back(overwrite=False)
+    for command in (bucket.ingest, lambda: bucketline.reset(bucket.dest, undone=True, yes=True)):
+        with pytest.raises(StateError, match="Move the entries that were put back out"):
+            command()
+    for name in set(bucket.gcs.names("lake")).difference(before):
+        bucket.gcs.delete("lake", name)
+    assert (bucket.ingest().loaded, bucket.rows("id")) == (0, list("0129"))
+
+
+def test_an_open_load_does_not_hide_a_lost_entry_whose_place_another_writer_has_taken(bucket, cli):
+    load_days(bucket, 2)
+    bucket.drop("2.csv", "id\n2\n")
+    interrupted(bucket, COMMIT, bucket.ingest)
+    bucket.gcs.delete("lake", f"t/_delta_log/{1:020}.json")
+    bucket.as_other_writer(lambda path: append(path, id=["x"], _source_file=["x"]))
+    assert follow_advice(bucket, cli, "has lost the latest").loaded == 2
+    assert (bucket.ingest().loaded, bucket.rows("id")) == (0, list("012x"))
 
 
 def test_a_log_that_is_cut_back_to_a_restore(lake, cli):

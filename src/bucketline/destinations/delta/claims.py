@@ -58,6 +58,7 @@ class Claims:
             if change := event.table:
                 change.app_id = state.table.app_id if state.table else MARKER_PREFIX + uuid.uuid4().hex
                 change.entry = state.last + 1
+                change.undone_at = state.table.undone_at if state.table else 0
             if ledger.append(event, unless=lambda seen=state.last: state.last != seen):  # type: ignore[misc]
                 return
         raise Unavailable(f"Other runs took each number that this one tried in {ledger.name}. Try again later.")

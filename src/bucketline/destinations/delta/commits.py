@@ -72,6 +72,8 @@ class Transaction:
             return Standing.POSSIBLE if head is seen else Standing.CONFLICTS
         if head.metadata["id"] != seen.metadata["id"] or head.version < seen.version:
             return Standing.CONFLICTS
+        if head.markers.get(change.app_id, 0) < seen.markers.get(change.app_id, 0):  # The log has lost a load.
+            return Standing.CONFLICTS
         try:
             can_follow = all(map(self._follow, self._log.commits_between(seen.version + 1, head.version)))
         except NotFound:
@@ -92,6 +94,8 @@ class Transaction:
         """Whether the change still holds after another writer's commit."""
         change, adds, removes = self._change, of_kind("add", commit), of_kind("remove", commit)
         if of_kind("metaData", commit) or of_kind("protocol", commit) or is_restore(commit):
+            return False
+        if 0 < marker_of(commit, change.app_id) < change.undone_at:  # It may hold the very rows of this change.
             return False
         if change.operation == "replace":
             for remove in removes:
@@ -117,6 +121,11 @@ class Transaction:
         removals = ({"remove": each["remove"] | {"deletionTimestamp": time}} for each in self._removals.values())
         definitions = (each for each in change.actions if not each.keys() & {"add", "remove"})
         return [{"commitInfo": info}, *marker, *definitions, *(each for each in complete if "add" in each), *removals]
+
+
+def marker_of(commit: list[Action], app_id: str) -> int:
+    """0 if it is not a commit of that ledger."""
+    return next((each["version"] for each in of_kind("txn", commit) if each["appId"] == app_id), 0)
 
 
 def _only_appends(commit: list[Action]) -> bool:

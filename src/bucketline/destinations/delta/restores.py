@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Callable, Iterator, Set
-from contextlib import closing
+from contextlib import closing, suppress
 from enum import Enum
 from functools import partial
 from typing import Any, NamedTuple
@@ -11,6 +11,7 @@ from urllib.parse import unquote
 from bucketline.core.errors import NotFound, StateError
 from bucketline.delta.log import LOG_FOLDER, TableLog, is_restore, of_kind
 from bucketline.delta.snapshot import live_files
+from bucketline.destinations.delta.commits import marker_of
 from bucketline.destinations.delta.ledger_changes import last_undone, latest_change, paths, standing_by_files
 from bucketline.ledger import entries
 from bucketline.ledger.entries import TableChange, TableHead, TableRecord, Undone
@@ -79,7 +80,7 @@ class Restores:
         """If the log is not the one that took the ledger's latest change."""
         base, marker = record.head or TableHead(), head.markers.get(record.app_id, 0) if head else 0
         is_same_table = head and (head.metadata["id"] == base.metadata.get("id") if record.head else head.version == 0)
-        if is_same_table and marker > base.markers.get(record.app_id, 0):
+        if is_same_table and marker > max(base.markers.get(record.app_id, 0), record.undone_at):
             return None
         if not (latest := latest_change(self._ledger, marker)):
             return None
@@ -94,11 +95,24 @@ class Restores:
             return self._loss(Fate.MADE_ANEW, head, 0, latest.entry)
         # Without any marker, the version must tell: another writer may have let it expire.
         if marker < latest.entry and (marker or (latest.base and head.version <= latest.base.version)):
+            self._refuse_mixed_log(head, latest, record)
             # With no version on record, the ledger is compared in full, which shows if the entries come back.
             return self._loss(Fate.CUT_SHORT, TableHead(), self._last_standing(head, record.app_id), latest.entry)
         if undone and undone.head.markers.get(record.app_id) != marker:
             return self._loss(Fate.PUT_BACK, head, self._last_standing(head, record.app_id), marker)
         return None
+
+    def _refuse_mixed_log(self, head: TableHead, latest: TableChange, record: TableRecord) -> None:
+        """Entries that are put back on top of a reload double its rows, which no entry in the ledger can mend."""
+        marker, first = head.markers.get(record.app_id, 0), latest.base.version + 1 if latest.base else 0
+        with suppress(NotFound):
+            markers = (marker_of(each, record.app_id) for each in self._log.commits_between(first, head.version))
+            if any(each > marker for each in markers):
+                raise StateError(
+                    f"{self._log.folder.url} has regained entries that it had lost, after their files had been loaded "
+                    "again, so the table has rows twice. Move the entries that were put back out of the log again, "
+                    "with any checkpoint that came with them."
+                )
 
     def _last_standing(self, head: TableHead, app_id: str) -> int:
         """The table's marker, unless a restore has followed it."""
@@ -131,7 +145,7 @@ class Restores:
                     # It may have been told to do without files that are missing.
                     if restore and str(version) == str(restore.get("version")):
                         differing.clear()
-                    entry = next((each["version"] for each in of_kind("txn", commit) if each["appId"] == app_id), None)
+                    entry = marker_of(commit, app_id)
                     if entry and not differing:
                         standing = entry
                         break
