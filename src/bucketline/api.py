@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from bucketline.ingestion.compact import CompactResult
     from bucketline.ingestion.history import LoadedFileResult
     from bucketline.ingestion.inspect import InspectedField, InspectResult, RivalReading
+    from bucketline.ingestion.missing_files import MissingFile
     from bucketline.ingestion.options import MoveTo
     from bucketline.ingestion.records import Records
     from bucketline.ingestion.results import IngestResult, ObjectResult, PartitionResult
@@ -77,6 +78,7 @@ __all__ = [
     "Location",
     "LoginResult",
     "MessageSink",
+    "MissingFile",
     "MoveResult",
     "MoveTo",
     "ObjectFailure",
@@ -161,6 +163,7 @@ def ingest(
     exclude: Sequence[str] | str = (),
     notifications: str | None = None,
     cluster_by: Sequence[str] | str = (),
+    accept_dropped_table: bool = False,
     object_prefix: str = "",
     batch_size: int | None = None,
     object_size: int | str = "128MB",
@@ -275,6 +278,8 @@ def ingest(
         notifications: A Pub/Sub subscription to the source bucket's events, as projects/P/subscriptions/S. A watch
             then loads a new file within seconds, and its interval is that of the listing which catches the rest.
         cluster_by: Up to four fields by which a new BigQuery table is clustered, repeated or separated by commas.
+        accept_dropped_table: If a database's table has been dropped, its files still count as loaded, and the next
+            load makes a table without their rows.
         object_prefix: Text that starts each object's name within the destination.
         batch_size: The most records in one object.
         object_size: Start a new object after about this many bytes, before compression.
@@ -1201,6 +1206,7 @@ def status(
     pick: Literal["last_modified", "name"] | None = None,
     min_age: float | str | timedelta = 0,
     exclude: Sequence[str] | str = (),
+    accept_dropped_table: bool = False,
     dest_options: Mapping[str, str] | Sequence[str] = (),
     state: str | Path | Location | Mapping[str, Any] | None = None,
     connection: Connection | Mapping[str, Any] | None = None,
@@ -1227,6 +1233,7 @@ def status(
     pick: Literal["last_modified", "name"] | None = None,
     min_age: float | str | timedelta = 0,
     exclude: Sequence[str] | str = (),
+    accept_dropped_table: bool = False,
     dest_options: Mapping[str, str] | Sequence[str] = (),
     state: str | Path | Location | Mapping[str, Any] | None = None,
     connection: Connection | Mapping[str, Any] | None = None,
@@ -1252,6 +1259,7 @@ def status(  # type: ignore[misc]
     pick: Literal["last_modified", "name"] | None = None,
     min_age: float | str | timedelta = 0,
     exclude: Sequence[str] | str = (),
+    accept_dropped_table: bool = False,
     dest_options: Mapping[str, str] | Sequence[str] = (),
     state: str | Path | Location | Mapping[str, Any] | None = None,
     connection: Connection | Mapping[str, Any] | None = None,
@@ -1267,7 +1275,7 @@ def status(  # type: ignore[misc]
     Args:
         source: The source as given to ingest. By default, each that it has used.
         dest: The destination as given to ingest.
-        check: Fail if a file has failed, a feed is overdue, or a Delta table has lost loads.
+        check: Fail if a file has failed, a feed is overdue, or a table has lost loads.
         mode: last_unprocess loads the most recent match, all_unprocess every match not loaded yet, and all every
             match on every run. The default is all_unprocess, except that a pattern loads its most recent match and
             asks for a mode rather than pass a new file over.
@@ -1282,6 +1290,8 @@ def status(  # type: ignore[misc]
             numbers in the names contradict it.
         min_age: Leave files written less than this long ago for a later run.
         exclude: Leave out these masks, even if they are included.
+        accept_dropped_table: If a database's table has been dropped, its files still count as loaded, and the next
+            load makes a table without their rows.
         dest_options: The settings of a destination that another package adds.
         state: A folder for the ledger, in place of the destination.
         connection: The connection that plain keys are in.
@@ -1326,7 +1336,7 @@ def reset(
         yes: Do it. Without this, only show what would be forgotten.
         credentials: A credentials file. Without one, Application Default Credentials are used.
         table: The table, as NAME or SCHEMA.NAME, if dest is a database.
-        undone: Make the ledger agree with a Delta table that has lost or regained loads.
+        undone: Make the ledger agree with a table that was dropped, or has lost or regained loads.
         dest_options: The settings of a destination that another package adds.
         state: A folder for the ledger, in place of the destination.
         connection: The connection that plain keys are in.
@@ -1712,6 +1722,7 @@ _HOMES = {
     "Location": "bucketline.storage.connection:Location",
     "LoginResult": "bucketline.storage.gcs.login:LoginResult",
     "MessageSink": "bucketline.sinks.message:MessageSink bucketline.sinks.options:MessageSinkOptions",
+    "MissingFile": "bucketline.ingestion.missing_files:MissingFile",
     "MoveResult": "bucketline.objects.relocate:MoveResult",
     "MoveTo": "bucketline.ingestion.options:MoveTo",
     "ObjectFailure": "bucketline.objects.bulk:ObjectFailure",

@@ -3,6 +3,7 @@
 import shlex
 
 from bucketline.core.errors import Unpublished, UsageError
+from bucketline.core.results import counted
 from bucketline.sources.registry import is_stream
 
 
@@ -29,6 +30,22 @@ def missing_output(file: str, output: str, dest_words: list[str]) -> Unpublished
         f"The output {output} of its load is neither there nor staged.\n"
         f"If a consumer has taken it, run: bucketline ingest {shlex.join([source, *dest_words])} {flag}\n"
         f"If it is lost, have the load's files loaded anew: {_reset(file, dest_words)}"
+    )
+
+
+def dropped_table(table: str, files: int, dest_words: list[str]) -> UsageError:
+    return UsageError(
+        f"{table} is gone, and with it the rows of {counted(files, 'loaded file')}. If the new table is to hold only "
+        "files that are not loaded yet, pass --accept-dropped-table. If it is to hold those rows too, restore it; or, "
+        f"to have their files loaded again, run {reset_undone(dest_words)}"
+    )
+
+
+def reset_undone(dest_words: list[str]) -> str:
+    """It follows the word `run`."""
+    return (
+        "this, and put back the files that it names as missing from the source: "
+        f"bucketline reset {shlex.join(dest_words)} --undone --yes"
     )
 
 

@@ -138,10 +138,10 @@ class Destination(ABC, Generic[OptionsT, StagedT]):
         """Raise UsageError if it seems to hold loads that its ledger, which is empty, does not know of."""
 
     def check_contents(self) -> None:
-        """Warn, or raise StateError, if what its ledger has recorded is no longer there."""
+        """Raise StateError or UsageError if what its ledger has recorded is no longer there."""
 
     def undone(self) -> Undone | None:
-        """If it has been restored to an earlier version, the event that brings its ledger back with it."""
+        """If it has been dropped or restored to an earlier version, the event that brings its ledger back with it."""
         return None
 
     def outputs_of(self, claim: Claim, position: int) -> list[str]:

@@ -90,7 +90,7 @@ def _remove_file(
 ) -> FileResult | None:
     store = folder.store
     key = file.location.removeprefix(store.url(""))
-    relative = key.removeprefix(folder.key) if key.startswith(folder.key) else os.path.basename(key)
+    relative = relative_name(key, folder.key)
     loaded = ObjectInfo(key=key, size=file.size, generation=file.generation, created=file.written)
     try:
         if archive or store.changes_in_place:
@@ -112,6 +112,11 @@ def _remove_file(
     except BucketlineError as error:
         return FileResult.failed(file.location, file.generation, error)
     return None
+
+
+def relative_name(file: str, folder: str) -> str:
+    """The name that a file of this source folder has within an archive."""
+    return file.removeprefix(folder) if file.startswith(folder) else os.path.basename(file)
 
 
 def _is_what_was_loaded(store: Store, current: ObjectInfo, file: LoadedFile) -> bool:

@@ -12,7 +12,7 @@ from bucketline.destinations.bigquery.options import ClusteringOptions
 from bucketline.destinations.files.options import FilesOptions, StateOptions
 from bucketline.destinations.options import LoadOptions
 from bucketline.destinations.registry import destination_class
-from bucketline.destinations.tables.options import TableOptions
+from bucketline.destinations.tables.options import DroppedTableOptions, TableOptions
 from bucketline.extract.expectations import ExpectationOptions, ScheduleExpectation
 from bucketline.extract.options import ReadingOptions
 from bucketline.formats.options import ParsingOptions
@@ -81,6 +81,7 @@ class LedgerOptions(StateOptions, TableOptions):
         for model, noun in (
             (FilesOptions, "folder"),
             (TableOptions, "database"),
+            (DroppedTableOptions, "database"),
             (ClusteringOptions, "BigQuery table"),
         ):
             for name in model.model_fields:
@@ -173,6 +174,7 @@ class IngestOptions(
     PlanOptions,
     NotificationOptions,
     ClusteringOptions,
+    DroppedTableOptions,
     FilesOptions,
     ReadingOptions,
     LedgerOptions,
@@ -235,14 +237,14 @@ class IngestOptions(
         return super().time_limit()
 
 
-class StatusOptions(BrokerOptions, ScheduleExpectation, SelectionOptions, LedgerOptions):
+class StatusOptions(BrokerOptions, ScheduleExpectation, SelectionOptions, DroppedTableOptions, LedgerOptions):
     source: Place | None = Field(
         default=None, kw_only=False, description="The source as given to ingest. By default, each that it has used."
     )
     dest: Place = Field(kw_only=False, description="The destination as given to ingest.")  # type: ignore[misc]
     limit: int = Field(default=1000, ge=1, description="The most files to list of each kind. The counts cover all.")
     check: Annotated[bool, COMMON] = Field(
-        default=False, description="Fail if a file has failed, a feed is overdue, or a Delta table has lost loads."
+        default=False, description="Fail if a file has failed, a feed is overdue, or a table has lost loads."
     )
 
     @model_validator(mode="before")
@@ -260,7 +262,7 @@ class ResetOptions(LedgerOptions):
     file: Place | None = Field(default=None, kw_only=False, description="The source file to forget, or a pattern.")
     all: Annotated[bool, COMMON] = Field(default=False, description="Forget every file.")
     undone: bool = Field(
-        default=False, description="Make the ledger agree with a Delta table that has lost or regained loads."
+        default=False, description="Make the ledger agree with a table that was dropped, or has lost or regained loads."
     )
     delete_rows: Annotated[bool, COMMON] = Field(
         default=False, description="Also delete the rows whose _source_file names those files, in the same commit."

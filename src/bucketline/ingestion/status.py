@@ -16,6 +16,7 @@ from bucketline.extract.results import FileResult
 from bucketline.ingestion.expectations import overdue_feed
 from bucketline.ingestion.history import LoadedFileResult, with_history
 from bucketline.ingestion.locations import open_destination
+from bucketline.ingestion.missing_files import MissingFile, missing_files, way_back
 from bucketline.ingestion.options import ResetOptions, StatusOptions
 from bucketline.ingestion.recorded_files import recorded_locations
 from bucketline.ingestion.results import PartitionResult, feed_failure, files_failure
@@ -24,6 +25,7 @@ from bucketline.ingestion.stream_planner import standing
 from bucketline.ledger.entries import Forget, LoadedFile
 from bucketline.ledger.moves import source_moves
 from bucketline.ledger.state import State
+from bucketline.ledger.undoing import undone_deliveries
 from bucketline.sources.base import BaseSource
 from bucketline.sources.registry import open_source, stream_at
 from bucketline.storage.connection import Place
@@ -65,6 +67,8 @@ class ResetResult(Result):
     """At most 1,000."""
     deleted_rows: int | None = None
     """With `delete_rows`, the rows that were deleted, or would be."""
+    missing: list[MissingFile] | None = None
+    """With `undone`, all the files whose rows stay missing until they are put back in the source."""
     forgotten: bool
     """False if the files were only shown."""
 
@@ -97,8 +101,8 @@ def status(options: StatusOptions) -> StatusResult:
         raise NotFound(f"Nothing is recorded for {state.destination}. Name it, and any --state, as for ingest.")
     if undone := destination.undone():
         disagreement = (
-            f"{destination.name} was restored, made anew, or has lost or regained entries of its log, so ingest is "
-            f"refused. To list the files concerned, run: bucketline reset {shlex.join(destination.arguments)} --undone"
+            f"{destination.name} has lost or regained loads, as a table does that was restored or dropped. To list "
+            f"the files concerned, run: bucketline reset {shlex.join(destination.arguments)} --undone"
         )
         if options.check:
             raise StateError(disagreement)
@@ -213,7 +217,7 @@ def reset(options: ResetOptions) -> ResetResult:
         known = {file.location: file for file in undone.files}
         files, given_up, forget = {each: state.files.get(each) or known[each] for each in undone.locations}, [], None
     elif options.undone:
-        raise NotFound(f"No load into {state.destination} has been undone by restoring it. See `status`.")
+        raise NotFound(f"No load into {state.destination} has been undone. See `status`.")
     elif options.file is None:
         files, given_up, forget = dict(state.files), list(state.uncommitted.values()), Forget(None)
     else:
@@ -226,7 +230,7 @@ def reset(options: ResetOptions) -> ResetResult:
         named = [location for location in files if location not in segments]
         forget = Forget(named[0], named[1:]) if named else None
         files = {file.location: file for claim in given_up for file in claim.files} | files
-    deleted = None
+    deleted, missing = None, missing_files(undone_deliveries(ledger, undone), options) if undone else []
     if options.delete_rows and (given_up or not options.yes):  # A refusal must come before any change.
         deleted = _delete_rows(destination, forget, dry_run=True)
     # An entry in an empty ledger tells ingest that the records already there are known about.
@@ -237,6 +241,8 @@ def reset(options: ResetOptions) -> ResetResult:
             deleted = _delete_rows(destination, forget, dry_run=False)
         elif event := undone or forget:
             ledger.append(event)
+        if missing:
+            log.warning("%s", way_back(missing))
     return ResetResult(
         destination=(moved and moved.destination) or state.destination,
         count=len(files),
@@ -246,6 +252,7 @@ def reset(options: ResetOptions) -> ResetResult:
             for file in _latest(files.values(), 1000)
         ],
         deleted_rows=deleted,
+        missing=missing or None,
         forgotten=options.yes,
     )
 

@@ -300,7 +300,7 @@ class DeletionEnd(Event):
 
 
 class Undone(Event):
-    """A Delta table has been restored to an earlier version, and these files are again as they were then."""
+    """A table has gone back to an earlier version, or to none, and these files are again as they were then."""
 
     head: TableHead
     locations: list[str]

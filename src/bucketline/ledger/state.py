@@ -262,10 +262,13 @@ def _moved_files(files: LoadedFiles, moved: entries.Moved) -> LoadedFiles:
     return result
 
 
+def moved_tidying(after: entries.Tidying, moved: entries.Moved) -> entries.Tidying:
+    archive = after.archive_folder and moved.path(after.archive_folder)
+    return replace(after, source_folder=moved.path(after.source_folder), archive_folder=archive)
+
+
 def _moved_claim(claim: Claim, moved: entries.Moved) -> Claim:
-    if after := claim.after:
-        archive = after.archive_folder and moved.path(after.archive_folder)
-        after = replace(after, source_folder=moved.path(after.source_folder), archive_folder=archive)
+    after = claim.after and moved_tidying(claim.after, moved)
     return replace(_with_outputs(claim, moved), files=_moved(claim.files, moved), after=after)
 
 

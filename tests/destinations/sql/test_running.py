@@ -13,7 +13,7 @@ import pytest
 import bucketline
 from bucketline.core.errors import AuthenticationFailed, BucketlineError, DiskError, UsageError
 from bucketline.ingestion.options import IngestOptions
-from tests.destinations.sql.support import BIGQUERY, only
+from tests.destinations.sql.support import only
 from tests.postgres import PASSWORD
 from tests.support import wait_until
 
@@ -83,15 +83,6 @@ def test_the_ledger_survives_another_spelling_and_a_moved_file(db):
     db.ingest()
     shutil.move(db.path, db.path + "2")
     assert bucketline.ingest(db.folder, db.url + "2", table="MAIN.T").loaded == 0
-
-
-@only("sqlite", BIGQUERY)
-def test_a_dropped_table_is_pointed_out(db, caplog):
-    db.drop("a.csv", "id\n1\n")
-    db.ingest()
-    db.sql("DROP TABLE t")
-    db.ingest()
-    assert "reset --all" in caplog.text
 
 
 @only("duckdb", "sqlite")

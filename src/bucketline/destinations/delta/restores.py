@@ -1,7 +1,6 @@
 """Which of a ledger's changes its table no longer has, since it was restored, dropped or made anew."""
 
-import shlex
-from collections.abc import Callable, Iterator, Set
+from collections.abc import Callable, Set
 from contextlib import closing, suppress
 from enum import Enum
 from functools import partial
@@ -11,12 +10,12 @@ from urllib.parse import unquote
 from bucketline.core.errors import NotFound, StateError
 from bucketline.delta.log import LOG_FOLDER, TableLog, is_restore, of_kind
 from bucketline.delta.snapshot import live_files
+from bucketline.destinations.advice import reset_undone
 from bucketline.destinations.delta.commits import marker_of
 from bucketline.destinations.delta.ledger_changes import last_undone, latest_change, paths, standing_by_files
-from bucketline.ledger import entries
 from bucketline.ledger.entries import TableChange, TableHead, TableRecord, Undone
 from bucketline.ledger.ledger import Ledger
-from bucketline.ledger.state import State
+from bucketline.ledger.undoing import undone_after
 
 _BESIDE = "(their old Parquet files then stay in the folder, as no part of the table)"
 
@@ -53,8 +52,7 @@ class Loss(NamedTuple):
         (cause, advice), (first, *others) = self.fate.value, self.undone.locations
         return StateError(
             f"{table} {cause}, so its ledger is wrong about {first}{f' and {len(others):,} more' if others else ''}. "
-            f"The next load would leave rows missing or doubled. {advice}: "
-            f"bucketline reset {shlex.join(dest_words)} --undone --yes"
+            f"The next load would leave rows missing or doubled. {advice} {reset_undone(dest_words)}"
         )
 
 
@@ -166,44 +164,8 @@ class Restores:
 
     def _loss(self, fate: Fate, head: TableHead, standing: int, last: int) -> Loss | None:
         """The table has the changes up to entry `standing`, and has had those up to `last`."""
-        state = self._ledger.state
-        earlier, changed = State(state.version, state.destination), set[str]()
-        for number, event in self._ledger.events(1):
-            ends_earlier_load = isinstance(event, entries.Commit) and event.load in earlier.uncommitted
-            if number <= standing or ends_earlier_load or isinstance(event, entries.Moved | entries.Start):
-                earlier.apply(event)
-            if number > standing:
-                changed = _changed_after(event, changed, earlier, is_in_table=number <= last)
-        names = sorted(name for name in changed if _entry(state, name) != _entry(earlier, name))
-        files = [earlier.files[name] for name in names if name in earlier.files]
-        return Loss(fate, Undone(head, names, files, earlier.last_replace)) if names else None
+        return Loss(fate, undone) if (undone := undone_after(self._ledger, standing, last, head)) else None
 
 
 def _table_id(change: TableChange) -> str:
     return str((change.base.metadata if change.base else of_kind("metaData", change.actions)[0])["id"])
-
-
-def _changed_after(event: entries.Event, changed: set[str], earlier: State, *, is_in_table: bool) -> set[str]:
-    """The files whose rows have been changed. One that the user has since reset or marked stays as the user said."""
-    match event:
-        case entries.Claim(baseline=True):
-            changed.difference_update(file.location for file in event.files)
-        case entries.Claim() if is_in_table:
-            changed.update(file.location for file in event.files)
-        case entries.Deletion() if is_in_table:
-            changed.update(_named(event.forget) if event.forget.location else earlier.files)
-        case Undone():
-            changed.update(event.locations)
-        case entries.Forget():
-            changed.difference_update(_named(event) if event.location else set(changed))
-        case entries.Moved():
-            return set(map(event.path, changed))
-    return changed
-
-
-def _named(forget: entries.Forget) -> Iterator[str]:
-    return filter(None, (forget.location, *forget.others))
-
-
-def _entry(state: State, location: str) -> int | None:
-    return file.entry if (file := state.files.get(location)) else None

@@ -1,6 +1,5 @@
 """What a table in any database does alike, whatever its transactions look like."""
 
-import logging
 from abc import abstractmethod
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, TypeVar
@@ -9,6 +8,8 @@ from bucketline.core.errors import UsageError
 from bucketline.destinations import advice
 from bucketline.destinations.base import Destination
 from bucketline.destinations.tables.options import DatabaseOptions
+from bucketline.ledger.entries import TableHead, Undone
+from bucketline.ledger.undoing import undone_after
 
 if TYPE_CHECKING:
     from bucketline.destinations.tables.columns import Column
@@ -17,15 +18,24 @@ if TYPE_CHECKING:
 
 OptionsT = TypeVar("OptionsT", bound=DatabaseOptions)
 
-log = logging.getLogger(__name__)
-
 
 class DatabaseDestination(Destination[OptionsT, "StagedRows"]):
     writes = ("append", "replace_file", "replace", "merge")
 
     def check_contents(self) -> None:
-        if any(file.records for file in self.ledger.state.files.values()) and not self.is_in_use():
-            log.warning("%s is gone, and its files still count as loaded. `reset --all` forgets them.", self.name)
+        if self._is_dropped():
+            self.ledger.catch_up()  # A reset may have answered the question meanwhile.
+            if files := sum(bool(file.records) for file in self.ledger.state.files.values()):
+                raise advice.dropped_table(self.name, files, self.arguments)
+
+    def undone(self) -> Undone | None:
+        return undone_after(self.ledger, 0, self.ledger.state.last, TableHead()) if self._is_dropped() else None
+
+    def _is_dropped(self) -> bool:
+        """Whether it is gone with rows that the user may want. `replace` keeps none of them anyway."""
+        if self._options.accept_dropped_table or self._options.write == "replace":
+            return False
+        return any(file.records for file in self.ledger.state.files.values()) and not self.is_in_use()
 
     def refuse_empty_ledger(self, is_of_source: Callable[[str], bool], *, is_baseline: bool) -> None:
         """Rows that are appended would be doubled. Any table may have rows, so it takes a sign that they are ours."""

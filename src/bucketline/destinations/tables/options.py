@@ -19,5 +19,15 @@ class TableOptions(Options):
     )
 
 
-class DatabaseOptions(TableOptions, FieldOptions, LoadOptions):
+class DroppedTableOptions(Options):
+    heading = "the destination"
+
+    accept_dropped_table: bool = Field(
+        default=False,
+        description="If a database's table has been dropped, its files still count as loaded, and the next load makes "
+        "a table without their rows.",
+    )
+
+
+class DatabaseOptions(DroppedTableOptions, TableOptions, FieldOptions, LoadOptions):
     pass
