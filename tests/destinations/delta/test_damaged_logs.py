@@ -8,7 +8,7 @@ import pytest
 
 import bucketline
 from bucketline.core.errors import StateError
-from tests.destinations.delta.test_exactly_once import COMMIT, append, interrupted, on
+from tests.destinations.delta.test_exactly_once import COMMIT, LEDGER, append, interrupted, on
 from tests.destinations.delta.test_restores import (
     append_other,
     follow_advice,
@@ -189,6 +189,16 @@ def test_entries_that_come_back_on_top_of_the_reload_must_go_again(bucket, first
     for name in set(bucket.gcs.names("lake")).difference(before):
         bucket.gcs.delete("lake", name)
     assert (bucket.ingest().loaded, bucket.rows("id")) == (0, list("0129"))
+
+
+def test_the_lost_entry_of_an_open_load_finds_its_files_when_it_comes_back(bucket):
+    load_days(bucket, 2)
+    bucket.drop("2.csv", "id\n2\n")
+    interrupted(bucket, LEDGER, bucket.ingest, skip=1)
+    bring_back = lose_and_reset(bucket, 0, 1)
+    interrupted(bucket, COMMIT, bucket.ingest)
+    bring_back()
+    assert_whole_after_reset(bucket, 3)
 
 
 def test_an_open_load_does_not_hide_a_lost_entry_whose_place_another_writer_has_taken(bucket, cli):

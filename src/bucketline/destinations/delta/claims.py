@@ -115,10 +115,12 @@ class Claims:
 
     def _call_off(self, event: Claim | Deletion, change: TableChange, *, is_certain: bool) -> None:
         """If it `is_certain` never to be committed, its files go first, so that the next run still knows of them."""
-        if is_certain:
+        # The log may have taken it and lost it. That entry can come back, and then needs its files.
+        may_return = bool((record := self._ledger.state.table) and record.undone_at > change.entry)
+        if is_certain and not may_return:
             withdraw(self._log.table, change)
         if self._close(event, Void(event.load) if isinstance(event, Claim) else DeletionEnd(event.load, is_done=False)):
-            if not is_certain:
+            if not (is_certain or may_return):
                 withdraw(self._log.table, change)
             remove_staging(staging_folder(self._home, event.load))
 
