@@ -77,6 +77,8 @@ def _changed_after(event: entries.Event, changed: set[str], earlier: State, *, i
             changed.update(file.location for file in event.files)
         case entries.Deletion() if is_in_table:
             changed.update(_named(event.forget) if event.forget.location else earlier.files)
+        case entries.Void(load) if (claim := earlier.uncommitted.get(load)) and claim.table:
+            changed.update(file.location for file in claim.files)  # The log had lost its commit, and has it again.
         case Undone():
             changed.update(event.locations)
         case entries.Forget():
