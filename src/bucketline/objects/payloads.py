@@ -18,8 +18,8 @@ from bucketline.storage.locations import local_address
 from bucketline.storage.store import checksum_of
 from bucketline.storage.streams import CHUNK_BYTES, Checksum, Readable, start_of
 
-REPLAYABLE_BYTES = 16 << 20
-"""An upload reads this much before GCS can say that the name is taken."""
+REPLAYABLE_BYTES = 20 << 20
+"""An upload reads this much, its first part and a look past it, before GCS can say that the name is taken."""
 
 
 class Payload(Protocol):
