@@ -6,6 +6,7 @@ from bucketline.cli.command import Command
 from bucketline.cli.terminal import printable, say
 from bucketline.core.results import counted
 from bucketline.ingestion.history import LoadedFileResult
+from bucketline.ingestion.missing_files import missing_preview
 from bucketline.ingestion.options import ResetOptions, StatusOptions
 from bucketline.ingestion.results import left_out_note
 from bucketline.ingestion.status import ResetResult, StatusResult, reset, status
@@ -65,6 +66,8 @@ def _reset_after_asking(options: ResetOptions) -> ResetResult:
             "only those whose rows the table lacks."
         )
     print(printable(effect), file=sys.stderr)
+    if plan.missing and not options.yes:
+        print(printable(missing_preview(plan.missing, _SHOWN)), file=sys.stderr)
     return reset.run(options.model_copy(update={"yes": True})) if options.yes or _agreed() else plan
 
 

@@ -11,7 +11,7 @@ from bucketline.core.errors import BadData, UsageError
 from bucketline.core.options import Options
 from bucketline.destinations.load import Load, LoadPlan, StagedT
 from bucketline.destinations.options import LoadOptions, Write
-from bucketline.ledger.entries import Claim, Commit, Forget, Moved, Undone, Void
+from bucketline.ledger.entries import Claim, Commit, Forget, LoadedFile, Moved, Undone, Void
 from bucketline.ledger.ledger import Ledger
 from bucketline.storage.connection import Place
 from bucketline.storage.locations import Address
@@ -139,6 +139,9 @@ class Destination(ABC, Generic[OptionsT, StagedT]):
 
     def check_contents(self) -> None:
         """Raise StateError or UsageError if what its ledger has recorded is no longer there."""
+
+    def check_reload(self, is_reloaded: Callable[[LoadedFile], bool] = lambda _: False) -> None:
+        """Raise UsageError if it has been dropped, unless the run reloads or supersedes each file that it held."""
 
     def undone(self) -> Undone | None:
         """If it has been dropped or restored to an earlier version, the event that brings its ledger back with it."""

@@ -39,14 +39,19 @@ def missing_files(deliveries: list[Delivery], access: AccessOptions) -> list[Mis
     return [missing for file, _ in deliveries if (missing := found.get((file.entry, file.location)))]
 
 
+def missing_preview(files: list[MissingFile], limit: int) -> str:
+    """Those that no archive has come first. It gives no commands, since those are to follow the reset."""
+    shown = sorted(files, key=_is_archived)[:limit]
+    lines = [_headline(files), *map(_whereabouts, shown)]
+    if len(files) > limit:
+        lines.append(f"--json lists the other {len(files) - limit:,} too.")
+    if any(file.archived_as for file in files):
+        lines.append("The reset prints the commands that put archived files back.")
+    return "\n".join(lines)
+
+
 def way_back(files: list[MissingFile]) -> str:
-    lines = [f"The rows of {counted(len(files), 'file')} stay missing unless you put them back in the source."]
-    for file in files:
-        rows = f"{file.location} (generation {file.generation}, {counted(file.records, 'record')})"
-        if file.problem:
-            lines.append(f"See for yourself whether the source has {rows}. {file.problem}")
-        elif not file.archived_as:
-            lines.append(f"Neither the source nor an archive has {rows}. Restore it, or have it sent again.")
+    lines = [_headline(files), *(_whereabouts(file) for file in files if not _is_archived(file))]
     if archived := [file for file in files if file.archived_as]:
         lines.append(
             "What is put back counts as the most recent, so if the order matters, move newer files out of the source "
@@ -57,6 +62,23 @@ def way_back(files: list[MissingFile]) -> str:
             lines.append("Run ingest with its --after to free the next name, and then:")
         lines.append(f"  bucketline mv {shlex.join([str(file.archived_as), file.location])} --literal")
     return "\n".join(lines)
+
+
+def _headline(files: list[MissingFile]) -> str:
+    return f"The source lacks {counted(len(files), 'file')}, whose rows stay missing unless you put each back."
+
+
+def _is_archived(file: MissingFile) -> bool:
+    return bool(file.archived_as and not file.problem)
+
+
+def _whereabouts(file: MissingFile) -> str:
+    rows = f"{file.location} (generation {file.generation}, {counted(file.records, 'record')})"
+    if file.problem:
+        return f"See for yourself whether the source has {rows}. {file.problem}"
+    if file.archived_as:
+        return f"{rows} is archived as {file.archived_as}."
+    return f"Neither the source nor an archive has {rows}. Restore it, or have it sent again."
 
 
 class _Search:

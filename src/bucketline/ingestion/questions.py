@@ -2,7 +2,9 @@
 
 import posixpath
 import shlex
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache
+from itertools import chain
 from typing import Any
 
 from bucketline.core.errors import FileChanged, UsageError
@@ -11,6 +13,7 @@ from bucketline.destinations.base import Destination
 from bucketline.extract.results import FileResult
 from bucketline.ingestion.options import PlanOptions
 from bucketline.ingestion.selection import Selection, Selector, mode_of
+from bucketline.ledger.entries import LoadedFile
 from bucketline.ledger.moves import namesakes
 from bucketline.ledger.state import State
 from bucketline.sources.base import Source
@@ -34,6 +37,37 @@ def ask_about_run(selection: Selection, options: PlanOptions, source: Source, st
 
 
 def ask_about_files(
+    selection: Selection, options: PlanOptions, source: Source, state: State, destination: Destination[Any, Any]
+) -> list[FileResult]:
+    """The files that fail with a question. Raises UsageError if the others cannot stand in for a dropped table."""
+    failed = list(_doubtful_files(selection, options, source, state, destination))
+    if not options.baseline:
+        destination.check_reload(_reloaded_by(selection, options, source, {file.location for file in failed}))
+    return failed
+
+
+def _reloaded_by(
+    selection: Selection, options: PlanOptions, source: Source, failed: set[str]
+) -> Callable[[LoadedFile], bool]:
+    """Whether this run makes the same table with a loaded file forgotten as with it remembered."""
+    chosen = selection.pending, selection.backing_off
+
+    @cache
+    def coming() -> set[str]:
+        return set(map(source.location, chain(*chosen, selection.unfinished))) - failed
+
+    def is_reloaded(file: LoadedFile) -> bool:
+        if any(chosen) and options.write == "replace":
+            return True
+        if any(chosen) and options.mode == "last_unprocess":
+            return source.selects(file.location)
+        # Under the name of a file that `after` has removed, another delivery is not a new version of it.
+        return file.location in coming() and (not file.tidied or options.write == "replace_file")
+
+    return is_reloaded
+
+
+def _doubtful_files(
     selection: Selection, options: PlanOptions, source: Source, state: State, destination: Destination[Any, Any]
 ) -> Iterator[FileResult]:
     """Fail the pending files whose rows may be loaded already, unless an option says that this is meant."""

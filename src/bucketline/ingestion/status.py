@@ -8,7 +8,7 @@ from heapq import nlargest
 from itertools import islice
 from typing import Any
 
-from bucketline.core.errors import BucketlineError, NotFound, StateError, Unpublished
+from bucketline.core.errors import BucketlineError, NotFound, StateError, Unavailable, Unpublished
 from bucketline.core.operation import operation
 from bucketline.core.results import Failure, Result
 from bucketline.destinations.base import Destination
@@ -22,7 +22,8 @@ from bucketline.ingestion.recorded_files import recorded_locations
 from bucketline.ingestion.results import PartitionResult, feed_failure, files_failure
 from bucketline.ingestion.selection import Selection, Selector, mode_of, select_following_moves
 from bucketline.ingestion.stream_planner import standing
-from bucketline.ledger.entries import Forget, LoadedFile
+from bucketline.ledger.entries import Forget, LoadedFile, Undone
+from bucketline.ledger.ledger import Ledger
 from bucketline.ledger.moves import source_moves
 from bucketline.ledger.state import State
 from bucketline.ledger.undoing import undone_deliveries
@@ -213,6 +214,7 @@ def reset(options: ResetOptions) -> ResetResult:
     destination = _opened(options, options.file, warn=not options.yes)
     ledger, state, moved = destination.ledger, destination.ledger.state, destination.own_move()
     forget: Forget | None
+    seen = state.last
     if undone := destination.undone() if options.undone else None:
         known = {file.location: file for file in undone.files}
         files, given_up, forget = {each: state.files.get(each) or known[each] for each in undone.locations}, [], None
@@ -239,10 +241,10 @@ def reset(options: ResetOptions) -> ResetResult:
             destination.give_up(claim)
         if options.delete_rows:
             deleted = _delete_rows(destination, forget, dry_run=False)
-        elif event := undone or forget:
-            ledger.append(event)
-        if missing:
-            log.warning("%s", way_back(missing))
+        elif undone:
+            _undo(ledger, undone, seen, missing)
+        elif forget:
+            ledger.append(forget)
     return ResetResult(
         destination=(moved and moved.destination) or state.destination,
         count=len(files),
@@ -255,6 +257,14 @@ def reset(options: ResetOptions) -> ResetResult:
         missing=missing or None,
         forgotten=options.yes,
     )
+
+
+def _undo(ledger: Ledger, undone: Undone, seen: int, missing: list[MissingFile]) -> None:
+    if missing:  # First, since the ledger is about to forget them.
+        log.warning("%s", way_back(missing))
+    # A run may have loaded the files again since entry `seen`, and forgetting them now would double their rows.
+    if not ledger.append(undone, unless=lambda: ledger.state.last != seen):
+        raise Unavailable(f"Another run has written to {ledger.name} meanwhile, so nothing was reset. Try again.")
 
 
 def _delete_rows(destination: Destination[Any, Any], forget: Forget | None, *, dry_run: bool) -> int:

@@ -96,6 +96,7 @@ class StreamPlanner:
                 if each.has_gap:
                     log.warning("%s a gap. %s", "Would accept" if options.dry_run else "Accepting", gaps.describe(each))
             return selection
+        self._destination.check_reload()
         self._refuse_gaps(partitions)
         for each in partitions:
             self._ends.setdefault((each.url, each.identity), each.end)

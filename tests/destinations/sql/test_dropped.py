@@ -1,9 +1,11 @@
 """A table that is dropped while its ledger says that it has rows."""
 
+import re
+
 import pytest
 
 import bucketline
-from bucketline.errors import StateError, UsageError
+from bucketline.errors import StateError, Unavailable, UsageError
 from tests.destinations.sql.support import BIGQUERY, only
 from tests.ingestion.support import advised
 from tests.kafka import MockCluster
@@ -76,10 +78,84 @@ def test_a_topic_is_loaded_again_from_where_it_began(db):
     assert db.rows("id") == [("a",), ("b",)]
 
 
+@only("sqlite", BIGQUERY)
+def test_a_table_that_is_dropped_each_night_is_loaded_again_in_mode_all(db):
+    db.drop("b.csv", "id\n2\n")
+    load_and_drop(db, write="append", mode="all")
+    assert (db.ingest(write="append", mode="all").loaded, db.rows("id")) == (2, [("1",), ("2",)])
+
+
 @only("sqlite")
-def test_replace_asks_nothing(db):
-    load_and_drop(db, write="replace", mode="all")
-    assert (db.ingest(write="replace", mode="all").loaded, db.rows("id")) == (1, [("1",)])
+@pytest.mark.parametrize(
+    ("name", "options", "ids"),
+    [
+        ("b.csv", {"mode": "all", "write": "merge", "primary_key": "id", "load_files": 1}, ["1", "22"]),
+        ("b.csv", {"mode": "all", "write": "replace_file"}, ["1", "22"]),
+        ("b.csv", {"mode": "all", "write": "replace", "after": "delete"}, ["22"]),
+        ("b.csv", {"mode": "last_unprocess", "write": "append", "pick": "name"}, ["22"]),
+        ("a.csv", {"write": "append"}, ["22"]),
+        ("a.csv", {"write": "replace_file", "after": "delete"}, ["22"]),
+    ],
+)
+def test_a_run_that_makes_the_same_table_either_way_is_not_asked(db, name, options, ids):
+    load_and_drop(db, **options)
+    db.drop(name, "id\n22\n")
+    db.ingest(**options).raise_for_failure()
+    assert db.rows("id") == [(each,) for each in ids]
+
+
+@only("sqlite")
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("b.csv", {"mode": "all", "write": "append", "after": "delete"}),
+        ("a.csv", {"mode": "all", "write": "append", "after": "delete"}),
+        ("a.csv", {}),
+        (None, {"mode": "last_unprocess", "write": "replace"}),
+    ],
+)
+def test_a_run_that_would_leave_rows_out_is_asked(db, name, options):
+    load_and_drop(db, **options)
+    if name:
+        db.drop(name, "id\n22\n")
+    question(db, **options)
+    bucketline.reset(db.url, table="t", undone=True, yes=True)
+    assert (db.ingest(**options).loaded, db.rows("id")) == (1, [("22" if name else "1",)])
+
+
+@only("sqlite")
+def test_a_file_that_is_still_to_be_deleted_stays_while_the_question_is_open(db, gcs):
+    gcs.put("drop", "in/a.csv", "id\n1\n")
+    gcs.fail("delete", status=403)
+    assert bucketline.ingest("gs://drop/in/", db.url, table="t", after="delete").untidied
+    db.sql("DROP TABLE t")
+    with pytest.raises(UsageError, match="is gone"):
+        bucketline.ingest("gs://drop/in/", db.url, table="t", after="delete")
+    assert gcs.names("drop") == ["in/a.csv"]
+
+
+@only("sqlite")
+def test_the_preview_of_a_reset_names_the_missing_files(db, cli):
+    db.drop("b.csv", "id\n2\n")
+    db.ingest(after=f"move:{db.folder.parent}/done/")
+    load_and_drop(db, after="delete")
+    said = cli("reset", db.url, "--table", "t", "--undone").stderr
+    assert re.search(r"Neither the source nor an archive has \S+/a\.csv.*\n.* is archived as \S+/done/b\.csv", said)
+    assert "bucketline mv" not in said
+
+
+@only("sqlite")
+def test_a_reset_does_not_forget_what_was_loaded_again_meanwhile(db, gcs):
+    def load(**options):
+        return bucketline.ingest("gs://drop/in/", db.url, table="t", **options)
+
+    gcs.put("drop", "in/a.csv", "id\n1\n")
+    load()
+    db.sql("DROP TABLE t")
+    gcs.before("stat", "in/a.csv", callback=lambda call: load(mode="all", write="append"))
+    with pytest.raises(Unavailable, match="nothing was reset"):
+        bucketline.reset(db.url, table="t", undone=True, yes=True)
+    assert (load().loaded, db.rows("id")) == (0, [("1",)])
 
 
 @only("sqlite")

@@ -75,8 +75,8 @@ class BigQueryDestination(DatabaseDestination[BigQueryOptions]):
             table = settled_table(self._dataset, self._log.head, self._table)
         except Refused:  # That was another run's widening, and is undone.
             raise CommitConflict from None
-        if not table:  # It may have been dropped during a run or a watch.
-            self.check_contents()
+        if not table:
+            self._check_missing_table()
         return closing(BigQueryLoad(plan, self._options, table, self.ledger.state.files))
 
     def commit(self, staged: "StagedRows", claim: Claim, conflicts: Callable[[], bool]) -> bool:

@@ -75,8 +75,8 @@ class SqlDestination(DatabaseDestination[DatabaseOptions]):
 
         with self._database.reading():
             columns = self._database.columns(self._table)
-        if not columns:  # It may have been dropped during a run or a watch.
-            self.check_contents()
+        if not columns:
+            self._check_missing_table()
         return closing(TableLoad(plan, self._options, self._database, columns, self.ledger.state.files))
 
     def commit(self, staged: "StagedRows", claim: Claim, conflicts: Callable[[], bool]) -> bool:

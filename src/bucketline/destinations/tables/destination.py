@@ -1,14 +1,14 @@
 """What a table in any database does alike, whatever its transactions look like."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, TypeVar
 
 from bucketline.core.errors import UsageError
 from bucketline.destinations import advice
 from bucketline.destinations.base import Destination
 from bucketline.destinations.tables.options import DatabaseOptions
-from bucketline.ledger.entries import TableHead, Undone
+from bucketline.ledger.entries import LoadedFile, TableHead, Undone
 from bucketline.ledger.undoing import undone_after
 
 if TYPE_CHECKING:
@@ -21,21 +21,36 @@ OptionsT = TypeVar("OptionsT", bound=DatabaseOptions)
 
 class DatabaseDestination(Destination[OptionsT, "StagedRows"]):
     writes = ("append", "replace_file", "replace", "merge")
+    _reloads_through = 0
+    """The last entry whose files went with a dropped table that this run is making again."""
 
     def check_contents(self) -> None:
-        if self._is_dropped():
-            self.ledger.catch_up()  # A reset may have answered the question meanwhile.
-            if files := sum(bool(file.records) for file in self.ledger.state.files.values()):
-                raise advice.dropped_table(self.name, files, self.arguments)
+        if self.ledger.state.untidied:  # The run would begin by removing files that may have the only copy of the rows.
+            self.check_reload()
+
+    def check_reload(self, is_reloaded: Callable[[LoadedFile], bool] = lambda _: False) -> None:
+        if not self._is_dropped():
+            return
+        self.ledger.catch_up()  # A reset or another run may have answered the question meanwhile.
+        if all(map(is_reloaded, self._files_with_rows())):
+            self._reloads_through = self.ledger.state.last
+        elif self._is_dropped():
+            raise advice.dropped_table(self.name, sum(1 for _ in self._files_with_rows()), self.arguments)
+
+    def _check_missing_table(self) -> None:
+        """For a load that finds no table, which may have been dropped since the run chose its files."""
+        self.check_reload(lambda file: self._options.write == "replace" or file.entry <= self._reloads_through)
 
     def undone(self) -> Undone | None:
         return undone_after(self.ledger, 0, self.ledger.state.last, TableHead()) if self._is_dropped() else None
 
     def _is_dropped(self) -> bool:
-        """Whether it is gone with rows that the user may want. `replace` keeps none of them anyway."""
-        if self._options.accept_dropped_table or self._options.write == "replace":
-            return False
-        return any(file.records for file in self.ledger.state.files.values()) and not self.is_in_use()
+        """Whether it is gone with rows that the user may want."""
+        return not self._options.accept_dropped_table and any(self._files_with_rows()) and not self.is_in_use()
+
+    def _files_with_rows(self) -> Iterator[LoadedFile]:
+        state = self.ledger.state
+        return (file for file in state.files.values() if file.records and file.entry >= state.last_replace)
 
     def refuse_empty_ledger(self, is_of_source: Callable[[str], bool], *, is_baseline: bool) -> None:
         """Rows that are appended would be doubled. Any table may have rows, so it takes a sign that they are ours."""
