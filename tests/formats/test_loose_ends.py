@@ -7,10 +7,12 @@ from tests.formats.reading import read
 
 
 @pytest.mark.parametrize("rows", [1, 5000])
-def test_a_final_ctrl_z_is_no_part_of_the_last_value(rows):
-    content = b"id,name" + b"\r\n1,Ann" * rows + b"\x1a"
+@pytest.mark.parametrize("end", [b"\x1a", b"\x1a" * 100, b"\r\n" + b"\x1a" * 100], ids=["one", "padding", "own line"])
+def test_a_final_ctrl_z_is_no_part_of_the_last_value(rows, end):
+    content = b"id,name" + b"\r\n1,Ann" * rows + end
     assert read(content).records == [{"id": "1", "name": "Ann"}] * rows
-    assert read(b'{"id":1}\n' * rows + b'{"id":2}\x1a').records[-1] == {"id": 2}
+    assert read(b'{"id":1}\n' * rows + b'{"id":2}' + end).records[-1] == {"id": 2}
+    assert read(b"[" + b'{"id":1},' * rows + b'{"id":2}]' + end).records[-1] == {"id": 2}
 
 
 def test_a_delimiter_at_the_end_of_each_line_is_no_new_column(tmp_path):

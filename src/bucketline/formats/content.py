@@ -11,6 +11,8 @@ if TYPE_CHECKING:
 
 CHUNK = 1 << 20
 HEAD = 64 << 10
+CTRL_Z = b"\x1a"
+"""Old tools end a text file with one, or fill its last block with them."""
 PADDING = b" \t\r\n\0\x1a"
 """What editors and transfers may leave after the end of a file."""
 

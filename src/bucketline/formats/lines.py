@@ -7,7 +7,7 @@ from typing import BinaryIO
 from bucketline.core import deadline
 from bucketline.core.errors import BadData
 from bucketline.formats.base import InputFile
-from bucketline.formats.content import CHUNK, Content
+from bucketline.formats.content import CHUNK, CTRL_Z, Content
 from bucketline.formats.limits import check_record_size
 
 _USUAL_LINE = 4 << 10
@@ -117,8 +117,7 @@ class Lines:
         self._window = b"".join([self._window, more, self._stream.readline(min(wanted, _USUAL_LINE))])
         if len(more) < wanted:
             self.ended = True
-            # Old Windows tools end a file with Ctrl-Z.
-            self._window = self._window.removesuffix(b"\x1a")
+            self._window = self._window.rstrip(CTRL_Z)
             if self._window and not self._window.endswith((b"\n", b"\r")):
                 self._window += b"\n"
 

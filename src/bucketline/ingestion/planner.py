@@ -89,9 +89,11 @@ class LoadPlanner:
         chosen, unusable = len(selection.pending), selection.omitted.unusable
         selection.pending, selection.backing_off = self._failures.hold_back(selection.pending)
         self._failures.add(FileResult.failed(name, 0, error) for name, error in unusable.items())
-        self._failures.add(
-            questions.ask_about_files(selection, self._options, self._source, self._state, self._destination)
-        )
+        asked = list(questions.ask_about_files(selection, self._options, self._source, self._state, self._destination))
+        if not self._options.baseline:
+            failed = {file.location for file in asked}
+            self._destination.check_reload(questions.reloaded_by(selection, self._options, self._source, failed))
+        self._failures.add(asked)
         if self._failures.files:
             selection.pending, _ = self._failures.hold_back(selection.pending)
         if self._takes_whole and (selection.unfinished or unusable or len(selection.pending) < chosen):

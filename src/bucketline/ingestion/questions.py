@@ -36,17 +36,7 @@ def ask_about_run(selection: Selection, options: PlanOptions, source: Source, st
             raise _which_order(source.store.url(""), contradiction)
 
 
-def ask_about_files(
-    selection: Selection, options: PlanOptions, source: Source, state: State, destination: Destination[Any, Any]
-) -> list[FileResult]:
-    """The files that fail with a question. Raises UsageError if the others cannot stand in for a dropped table."""
-    failed = list(_doubtful_files(selection, options, source, state, destination))
-    if not options.baseline:
-        destination.check_reload(_reloaded_by(selection, options, source, {file.location for file in failed}))
-    return failed
-
-
-def _reloaded_by(
+def reloaded_by(
     selection: Selection, options: PlanOptions, source: Source, failed: set[str]
 ) -> Callable[[LoadedFile], bool]:
     """Whether this run makes the same table with a loaded file forgotten as with it remembered."""
@@ -67,7 +57,7 @@ def _reloaded_by(
     return is_reloaded
 
 
-def _doubtful_files(
+def ask_about_files(
     selection: Selection, options: PlanOptions, source: Source, state: State, destination: Destination[Any, Any]
 ) -> Iterator[FileResult]:
     """Fail the pending files whose rows may be loaded already, unless an option says that this is meant."""

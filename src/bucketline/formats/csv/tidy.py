@@ -3,6 +3,7 @@
 from operator import attrgetter
 
 from bucketline.formats.base import InputFile
+from bucketline.formats.content import CTRL_Z
 from bucketline.formats.delimited import Dialect, even_rows
 from bucketline.formats.sniff.dialect import sole_delimiter
 from bucketline.formats.sniff.header import find_header
@@ -22,7 +23,7 @@ def read_tidy(source: InputFile) -> tuple[list[str], list[Row]] | None:
     if is_stated or len(source.head) >= min(SMALL, options.max_record_size // 4):
         return None
     try:
-        text = source.head.decode().removeprefix("\ufeff").removesuffix("\x1a")
+        text = source.head.rstrip(CTRL_Z).decode().removeprefix("\ufeff")
     except UnicodeDecodeError:
         return None
     if not (delimiter := sole_delimiter(text)) or not (rows := even_rows(text, delimiter)) or len(rows[0]) < 2:

@@ -8,7 +8,7 @@ import msgspec
 from bucketline.core import deadline
 from bucketline.core.errors import BadData
 from bucketline.formats.base import InputFile
-from bucketline.formats.content import CHUNK
+from bucketline.formats.content import CHUNK, CTRL_Z
 from bucketline.formats.json.syntax import explain, too_deep, validate
 from bucketline.formats.limits import check_depth, check_record_size
 from bucketline.formats.lines import count_lines, decode, utf8_stream
@@ -44,7 +44,7 @@ class Cursor:
         self._ended = len(more) < wanted
         split_crlf = self._window.endswith(b"\r", 0, self._position) and not held and more.startswith(b"\n")
         self._first_line = self._line() - split_crlf
-        self._window = self._window[self._position :] + more
+        self._window = self._window[self._position :] + (more.rstrip(CTRL_Z) if self._ended else more)
         self._masked = without_escapes(self._window)
         self._position = self._singly_until = 0
         return True
