@@ -122,7 +122,7 @@ def _limit_file_size(size: int) -> None:
     relief.daemon = True
 
     def met(*_: object) -> None:
-        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        signal.signal(signal.SIGXFSZ, lambda *_: None)  # With SIG_IGN, Python would report one that is on its way.
         os.write(2, SIZE_LIMIT_MET.encode())
         relief.start()
 
