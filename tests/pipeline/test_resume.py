@@ -161,6 +161,32 @@ def test_a_removal_spares_a_bad_file_and_one_that_came_after_the_load(pipeline, 
     assert gcs.names("drop", "in/") == ["in/bad; *.ndjson"]
 
 
+@pytest.mark.parametrize(
+    ("first", "rewritten", "left"),
+    [
+        ("", False, []),
+        ("", True, ["in/3.csv"]),
+        ("{id: keep, copy: {connection: drop, source: in/, dest: kept/}},", False, ["in/3.csv"]),
+    ],
+    ids=["loaded", "replaced since", "missed by an earlier node"],
+)
+def test_a_resumed_run_removes_a_late_file_that_it_has_loaded(pipeline, gcs, first, rewritten, left):
+    deliver(gcs, 1, 2)
+    source = "{connection: drop, key: '{{ item.location }}'}"
+    pipeline.save(f'nodes: [{first} {LOAD}, {{id: tidy, for_each: "{FILES}", delete: {source}}}]')
+    with deadline.within() as scope, pytest.raises(Stopped):
+        gcs.before("download", "in/2.csv", callback=lambda call: scope.stop())
+        pipeline.run()
+    deliver(gcs, 3)
+    with deadline.within() as scope, pytest.raises(Stopped):  # Once the three loads are sealed.
+        gcs.after("upload", "out/_bucketline/log/000000000007", callback=lambda call: scope.stop())
+        pipeline.run()
+    assert numbers(gcs, "out/") == [1, 2, 3]
+    deliver(gcs, *[3] * rewritten)
+    pipeline.run().raise_for_failure()
+    assert gcs.names("drop", "in/") == left
+
+
 def test_a_resumed_run_removes_what_it_has_written_itself(pipeline, gcs):
     deliver(gcs, 1)
     gcs.fail("rewrite", "work/*", status=400)

@@ -3,6 +3,7 @@
 import posixpath
 import re
 import threading
+from collections.abc import Set
 from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import count
@@ -30,6 +31,11 @@ class Spared(Exception):
 class _Look(NamedTuple):
     order: int
     time: datetime
+    read: Set[tuple[str, int]]
+    """The locations and generations that it is known to have read, although they may have come after `time`."""
+
+    def missed(self, url: str, live: ObjectInfo) -> bool:
+        return live.created > self.time and (url, live.generation) not in self.read
 
 
 class Sightings:
@@ -47,12 +53,13 @@ class Sightings:
     def add(self, done: Done, looked: datetime | None) -> None:
         """`looked` is when its sources were read, if another process read them."""
         with self._lock:
-            order = next(self._order)
+            order, files = next(self._order), done.result.get("files", ())
             self._writes |= dict.fromkeys(map(_fixed_start, done.targets), order)
-            for url in done.sources:
-                if looked and not KINDS[done.kind].removes:
-                    self._looks.setdefault(_fixed_start(url), []).append(_Look(order, looked))
-            self._bad_files.update(file["location"] for file in done.result.get("files", ()) if "error" in file)
+            if looked and done.sources and not KINDS[done.kind].removes:
+                read = {(file["location"], file["generation"]) for file in files if "error" not in file}
+                for url in done.sources:
+                    self._looks.setdefault(_fixed_start(url), []).append(_Look(order, looked, read))
+            self._bad_files.update(file["location"] for file in files if "error" in file)
             self._unloaded = [*self._unloaded, *done.sources] if done.left_files else self._unloaded
 
     def guarded(self, call: Call) -> Call:
@@ -63,7 +70,8 @@ class Sightings:
         if is_of_one_object(call):
             if source.url in self._bad_files and not call.kind.writes:
                 raise Spared(f"{source.url} failed to load, so it stays.")
-            if (looked := self._first_look(source.url)) and (live := live_object(call)) and live.created > looked:
+            live = live_object(call) if (looks := self._looks_at(source.url)) else None
+            if live and any(look.missed(source.url, live) for look in looks):
                 raise Spared(f"{source.url} is newer than what this run read, so it stays.")
             return call
         if not (call.kind.writes or any(map(call.option, _SELECTORS))):  # It is refused for want of a filter.
@@ -74,19 +82,18 @@ class Sightings:
         with self._lock:
             bad = [_mask(each.removeprefix(folder)) for each in self._bad_files if each.startswith(folder)]
         call = call.with_options(exclude=[*call.option("exclude"), *bad])
-        if looked := self._first_look(_fixed_start(source.url), within=True):
-            age = (datetime.now(UTC) - looked).total_seconds()
+        if looks := self._looks_at(_fixed_start(source.url), within=True):
+            age = (datetime.now(UTC) - min(look.time for look in looks)).total_seconds()
             return call.with_options(min_age=max(age, call.option("min_age") or 0))
         return call
 
-    def _first_look(self, url: str, *, within: bool = False) -> datetime | None:
-        """A later look does not count, since the earlier node missed what it saw. What the run wrote is its own."""
+    def _looks_at(self, url: str, *, within: bool = False) -> list[_Look]:
+        """Each counts, since an earlier node missed what a later one saw. What the run wrote is its own."""
         starts = [url[:end] for end in range(1, len(url) + 1)]
         with self._lock:
             written = max(self._writes.get(start, -1) for start in starts)
             places = starts + ([place for place in self._looks if place.startswith(url)] if within else [])
-            looks = [look for place in places for look in self._looks.get(place, ()) if look.order > written]
-        return min((look.time for look in looks), default=None)
+            return [look for place in places for look in self._looks.get(place, ()) if look.order > written]
 
 
 def _fixed_start(url: str) -> str:
