@@ -33,6 +33,12 @@ def test_a_plain_ingest_imports_neither_numpy_nor_pandas(tmp_path, options):
     assert imported_by_ingest(tmp_path, *options) == ["pyarrow"]
 
 
+def test_a_tiny_csv_file_becomes_ndjson_without_arrow(tmp_path):
+    (tmp_path / "a.csv").write_text("id,city\n1,Oslo\n")
+    command = [sys.executable, "-c", PROBE, "ingest", "a.csv", "out/"]
+    assert subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stdout.split() == []
+
+
 def test_a_delta_table_is_written_without_pandas(tmp_path):
     assert "pandas" not in imported_by_ingest(tmp_path, "--output-format", "delta", "--infer-types")
 

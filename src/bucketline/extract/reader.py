@@ -230,7 +230,7 @@ class _File:
         for batch in batches:
             if isinstance(batch, TableBatch):
                 # A header may end in empty cells, which are no columns until a row fills them.
-                names = batch.table.column_names
+                names = batch.column_names
                 self.context.note_columns(filter(set(names).__contains__, self.findings.header or names))
             yield batch
 

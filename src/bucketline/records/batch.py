@@ -48,6 +48,10 @@ class TableBatch:
     def nbytes(self) -> int:
         return int(self.table.nbytes)
 
+    @property
+    def column_names(self) -> list[str]:
+        return list(self.table.column_names)
+
     def slice(self, start: int, count: int) -> "TableBatch":
         return TableBatch(self.table.slice(start, count), self.rows[start : start + count])
 
@@ -79,6 +83,10 @@ class TextRows(TableBatch):
     @cached_property
     def nbytes(self) -> int:
         return sum(len("".join(row)) + 4 * len(row) for row in self._cells)
+
+    @property
+    def column_names(self) -> list[str]:
+        return self._names
 
     def to_ndjson(self) -> bytes:
         return msgspec.json.Encoder().encode_lines(map(dict, map(zip, repeat(self._names), self._cells)))
