@@ -121,6 +121,8 @@ def in_table(bench: Bench, folder: Path) -> Contest:
     log = TableLog(DatabaseUrl.parse(url), "orders")
     name = log.ledger().state.destination
     _write_entries(log, name, files)
+    with closing(sqlite3.connect(path)) as database:  # Without it, ingest would ask about a dropped table.
+        database.execute("CREATE TABLE orders (id TEXT)")
     shutil.copy(path, folder / "entries")
     _write_checkpoint(log, name, files)
     shutil.copy(path, folder / "checkpoint")
